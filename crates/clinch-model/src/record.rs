@@ -1,0 +1,110 @@
+//! What a watched process tells the `clinch` program. Both ends come from one build, so this is no stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::finding::{Finding, Notice, StackId};
+
+/// The environment variable that names the file to which processes append one [`Envelope`] a line, as JSON.
+pub const CHANNEL_VARIABLE: &str = "CLINCH_CHANNEL";
+
+/// The environment variable that lists the [`Mode`]s to run, separated by commas.
+pub const MODES_VARIABLE: &str = "CLINCH_MODES";
+
+/// A job that the layer can do inside a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Judge the program's calls.
+    Check,
+    /// Act as the worst legal driver.
+    Stress,
+    /// Record calls and commands.
+    Trace,
+}
+
+impl Mode {
+    /// Its name in [`MODES_VARIABLE`].
+    pub const fn name(self) -> &'static str {
+        match self {
+            Mode::Check => "check",
+            Mode::Stress => "stress",
+            Mode::Trace => "trace",
+        }
+    }
+}
+
+/// One run of one executable: a process gets a new identity at each `fork` and `exec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Process {
+    /// The process id.
+    pub pid: u32,
+    /// Tells apart the runs that had the same process id.
+    pub birth: u64,
+}
+
+/// A record with its sender.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope<R = Record> {
+    /// Who sent it. Stack and module numbers mean something only within one process.
+    pub process: Process,
+    /// What it says.
+    pub record: R,
+}
+
+/// An address of code, in a form that outlives the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RawFrame {
+    /// The id of a [`Record::Module`], or 0 for code outside any file.
+    pub module: u16,
+    /// An address inside the instruction, as the module's own symbols count it.
+    pub address: u64,
+}
+
+/// One message. Modules and stacks arrive before the records that mention them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// The process has begun to use OpenCL, through the layer.
+    Started {
+        /// Its command line.
+        command: Vec<String>,
+    },
+    /// The process reached the end of `exit`.
+    Exited {
+        /// How many OpenCL calls it made.
+        calls: u64,
+    },
+    /// An executable or shared library.
+    Module {
+        /// What frames call it.
+        id: u16,
+        /// Its file.
+        path: String,
+    },
+    /// A call stack.
+    Stack {
+        /// What sites call it.
+        id: StackId,
+        /// Innermost first.
+        frames: Vec<RawFrame>,
+    },
+    /// A breach of a rule.
+    Finding(Box<Finding>),
+    /// A remark.
+    Notice(Notice),
+    /// The layer could not do its job.
+    Failure {
+        /// Why.
+        reason: String,
+    },
+}
+
+impl Record {
+    /// The stacks that must be sent before it.
+    pub fn stacks(&self) -> Vec<StackId> {
+        match self {
+            Record::Finding(finding) => finding.stacks().collect(),
+            Record::Notice(notice) => notice.site.iter().map(|site| site.stack).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
