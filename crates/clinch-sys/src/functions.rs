@@ -1,0 +1,136 @@
+//! The one list of OpenCL's functions.
+
+/// Calls `$with! { slot name(parameter: Type, ...) -> Return; ... }` with every core and GL-sharing function.
+///
+/// `slot` is the function's index in [`Table`](crate::Table). The types are named as `use clinch_sys::*` brings
+/// them in.
+#[macro_export]
+macro_rules! for_each_function {
+    ($with:ident) => {
+        $with! {
+            0 clGetPlatformIDs(num_entries: cl_uint, platforms: *mut cl_platform_id, num_platforms: *mut cl_uint) -> cl_int;
+            1 clGetPlatformInfo(platform: cl_platform_id, name: cl_platform_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            2 clGetDeviceIDs(platform: cl_platform_id, device_type: cl_device_type, num_entries: cl_uint, devices: *mut cl_device_id, num_devices: *mut cl_uint) -> cl_int;
+            3 clGetDeviceInfo(device: cl_device_id, name: cl_device_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            4 clCreateContext(properties: *const cl_context_properties, num_devices: cl_uint, devices: *const cl_device_id, pfn_notify: Option<unsafe extern "system" fn(*const c_char, *const c_void, usize, *mut c_void)>, user_data: *mut c_void, status: *mut cl_int) -> cl_context;
+            5 clCreateContextFromType(properties: *const cl_context_properties, device_type: cl_device_type, pfn_notify: Option<unsafe extern "system" fn(*const c_char, *const c_void, usize, *mut c_void)>, user_data: *mut c_void, status: *mut cl_int) -> cl_context;
+            6 clRetainContext(context: cl_context) -> cl_int;
+            7 clReleaseContext(context: cl_context) -> cl_int;
+            8 clGetContextInfo(context: cl_context, name: cl_context_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            9 clCreateCommandQueue(context: cl_context, device: cl_device_id, properties: cl_command_queue_properties, status: *mut cl_int) -> cl_command_queue;
+            10 clRetainCommandQueue(queue: cl_command_queue) -> cl_int;
+            11 clReleaseCommandQueue(queue: cl_command_queue) -> cl_int;
+            12 clGetCommandQueueInfo(queue: cl_command_queue, name: cl_command_queue_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            13 clSetCommandQueueProperty(queue: cl_command_queue, properties: cl_command_queue_properties, enable: cl_bool, old_properties: *mut cl_command_queue_properties) -> cl_int;
+            14 clCreateBuffer(context: cl_context, flags: cl_mem_flags, size: usize, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            15 clCreateImage2D(context: cl_context, flags: cl_mem_flags, image_format: *const cl_image_format, image_width: usize, image_height: usize, image_row_pitch: usize, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            16 clCreateImage3D(context: cl_context, flags: cl_mem_flags, image_format: *const cl_image_format, image_width: usize, image_height: usize, image_depth: usize, image_row_pitch: usize, image_slice_pitch: usize, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            17 clRetainMemObject(memobj: cl_mem) -> cl_int;
+            18 clReleaseMemObject(memobj: cl_mem) -> cl_int;
+            19 clGetSupportedImageFormats(context: cl_context, flags: cl_mem_flags, image_type: cl_mem_object_type, num_entries: cl_uint, image_formats: *mut cl_image_format, num_image_formats: *mut cl_uint) -> cl_int;
+            20 clGetMemObjectInfo(memobj: cl_mem, name: cl_mem_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            21 clGetImageInfo(image: cl_mem, name: cl_image_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            22 clCreateSampler(context: cl_context, normalized_coords: cl_bool, addressing_mode: cl_addressing_mode, filter_mode: cl_filter_mode, status: *mut cl_int) -> cl_sampler;
+            23 clRetainSampler(sampler: cl_sampler) -> cl_int;
+            24 clReleaseSampler(sampler: cl_sampler) -> cl_int;
+            25 clGetSamplerInfo(sampler: cl_sampler, name: cl_sampler_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            26 clCreateProgramWithSource(context: cl_context, count: cl_uint, strings: *const *const c_char, lengths: *const usize, status: *mut cl_int) -> cl_program;
+            27 clCreateProgramWithBinary(context: cl_context, num_devices: cl_uint, device_list: *const cl_device_id, lengths: *const usize, binaries: *const *const u8, binary_status: *mut cl_int, status: *mut cl_int) -> cl_program;
+            28 clRetainProgram(program: cl_program) -> cl_int;
+            29 clReleaseProgram(program: cl_program) -> cl_int;
+            30 clBuildProgram(program: cl_program, num_devices: cl_uint, device_list: *const cl_device_id, options: *const c_char, pfn_notify: Option<unsafe extern "system" fn(cl_program, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+            31 clUnloadCompiler() -> cl_int;
+            32 clGetProgramInfo(program: cl_program, name: cl_program_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            33 clGetProgramBuildInfo(program: cl_program, device: cl_device_id, name: cl_program_build_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            34 clCreateKernel(program: cl_program, kernel_name: *const c_char, status: *mut cl_int) -> cl_kernel;
+            35 clCreateKernelsInProgram(program: cl_program, num_kernels: cl_uint, kernels: *mut cl_kernel, num_kernels_ret: *mut cl_uint) -> cl_int;
+            36 clRetainKernel(kernel: cl_kernel) -> cl_int;
+            37 clReleaseKernel(kernel: cl_kernel) -> cl_int;
+            38 clSetKernelArg(kernel: cl_kernel, arg_index: cl_uint, arg_size: usize, arg_value: *const c_void) -> cl_int;
+            39 clGetKernelInfo(kernel: cl_kernel, name: cl_kernel_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            40 clGetKernelWorkGroupInfo(kernel: cl_kernel, device: cl_device_id, name: cl_kernel_work_group_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            41 clWaitForEvents(num_events: cl_uint, event_list: *const cl_event) -> cl_int;
+            42 clGetEventInfo(event: cl_event, name: cl_event_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            43 clRetainEvent(event: cl_event) -> cl_int;
+            44 clReleaseEvent(event: cl_event) -> cl_int;
+            45 clGetEventProfilingInfo(event: cl_event, name: cl_profiling_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            46 clFlush(queue: cl_command_queue) -> cl_int;
+            47 clFinish(queue: cl_command_queue) -> cl_int;
+            48 clEnqueueReadBuffer(queue: cl_command_queue, buffer: cl_mem, blocking_read: cl_bool, offset: usize, size: usize, ptr: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            49 clEnqueueWriteBuffer(queue: cl_command_queue, buffer: cl_mem, blocking_write: cl_bool, offset: usize, size: usize, ptr: *const c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            50 clEnqueueCopyBuffer(queue: cl_command_queue, src_buffer: cl_mem, dst_buffer: cl_mem, src_offset: usize, dst_offset: usize, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            51 clEnqueueReadImage(queue: cl_command_queue, image: cl_mem, blocking_read: cl_bool, origin: *const usize, region: *const usize, row_pitch: usize, slice_pitch: usize, ptr: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            52 clEnqueueWriteImage(queue: cl_command_queue, image: cl_mem, blocking_write: cl_bool, origin: *const usize, region: *const usize, input_row_pitch: usize, input_slice_pitch: usize, ptr: *const c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            53 clEnqueueCopyImage(queue: cl_command_queue, src_image: cl_mem, dst_image: cl_mem, src_origin: *const usize, dst_origin: *const usize, region: *const usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            54 clEnqueueCopyImageToBuffer(queue: cl_command_queue, src_image: cl_mem, dst_buffer: cl_mem, src_origin: *const usize, region: *const usize, dst_offset: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            55 clEnqueueCopyBufferToImage(queue: cl_command_queue, src_buffer: cl_mem, dst_image: cl_mem, src_offset: usize, dst_origin: *const usize, region: *const usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            56 clEnqueueMapBuffer(queue: cl_command_queue, buffer: cl_mem, blocking_map: cl_bool, map_flags: cl_map_flags, offset: usize, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event, status: *mut cl_int) -> *mut c_void;
+            57 clEnqueueMapImage(queue: cl_command_queue, image: cl_mem, blocking_map: cl_bool, map_flags: cl_map_flags, origin: *const usize, region: *const usize, image_row_pitch: *mut usize, image_slice_pitch: *mut usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event, status: *mut cl_int) -> *mut c_void;
+            58 clEnqueueUnmapMemObject(queue: cl_command_queue, memobj: cl_mem, mapped_ptr: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            59 clEnqueueNDRangeKernel(queue: cl_command_queue, kernel: cl_kernel, work_dim: cl_uint, global_work_offset: *const usize, global_work_size: *const usize, local_work_size: *const usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            60 clEnqueueTask(queue: cl_command_queue, kernel: cl_kernel, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            61 clEnqueueNativeKernel(queue: cl_command_queue, user_func: Option<unsafe extern "system" fn(*mut c_void)>, args: *mut c_void, cb_args: usize, num_mem_objects: cl_uint, mem_list: *const cl_mem, args_mem_loc: *const *const c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            62 clEnqueueMarker(queue: cl_command_queue, event: *mut cl_event) -> cl_int;
+            63 clEnqueueWaitForEvents(queue: cl_command_queue, num_events: cl_uint, event_list: *const cl_event) -> cl_int;
+            64 clEnqueueBarrier(queue: cl_command_queue) -> cl_int;
+            65 clGetExtensionFunctionAddress(func_name: *const c_char) -> *mut c_void;
+            66 clCreateFromGLBuffer(context: cl_context, flags: cl_mem_flags, bufobj: cl_GLuint, status: *mut cl_int) -> cl_mem;
+            67 clCreateFromGLTexture2D(context: cl_context, flags: cl_mem_flags, target: cl_GLenum, miplevel: cl_GLint, texture: cl_GLuint, status: *mut cl_int) -> cl_mem;
+            68 clCreateFromGLTexture3D(context: cl_context, flags: cl_mem_flags, target: cl_GLenum, miplevel: cl_GLint, texture: cl_GLuint, status: *mut cl_int) -> cl_mem;
+            69 clCreateFromGLRenderbuffer(context: cl_context, flags: cl_mem_flags, renderbuffer: cl_GLuint, status: *mut cl_int) -> cl_mem;
+            70 clGetGLObjectInfo(memobj: cl_mem, gl_object_type: *mut cl_gl_object_type, gl_object_name: *mut cl_GLuint) -> cl_int;
+            71 clGetGLTextureInfo(memobj: cl_mem, name: cl_gl_texture_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            72 clEnqueueAcquireGLObjects(queue: cl_command_queue, num_objects: cl_uint, mem_objects: *const cl_mem, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            73 clEnqueueReleaseGLObjects(queue: cl_command_queue, num_objects: cl_uint, mem_objects: *const cl_mem, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            81 clSetEventCallback(event: cl_event, command_exec_callback_type: cl_int, pfn_notify: Option<unsafe extern "system" fn(cl_event, cl_int, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+            82 clCreateSubBuffer(buffer: cl_mem, flags: cl_mem_flags, buffer_create_type: cl_buffer_create_type, buffer_create_info: *const c_void, status: *mut cl_int) -> cl_mem;
+            83 clSetMemObjectDestructorCallback(memobj: cl_mem, pfn_notify: Option<unsafe extern "system" fn(cl_mem, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+            84 clCreateUserEvent(context: cl_context, status: *mut cl_int) -> cl_event;
+            85 clSetUserEventStatus(event: cl_event, execution_status: cl_int) -> cl_int;
+            86 clEnqueueReadBufferRect(queue: cl_command_queue, buffer: cl_mem, blocking_read: cl_bool, buffer_origin: *const usize, host_origin: *const usize, region: *const usize, buffer_row_pitch: usize, buffer_slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, ptr: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            87 clEnqueueWriteBufferRect(queue: cl_command_queue, buffer: cl_mem, blocking_write: cl_bool, buffer_origin: *const usize, host_origin: *const usize, region: *const usize, buffer_row_pitch: usize, buffer_slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, ptr: *const c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            88 clEnqueueCopyBufferRect(queue: cl_command_queue, src_buffer: cl_mem, dst_buffer: cl_mem, src_origin: *const usize, dst_origin: *const usize, region: *const usize, src_row_pitch: usize, src_slice_pitch: usize, dst_row_pitch: usize, dst_slice_pitch: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            93 clCreateSubDevices(in_device: cl_device_id, properties: *const cl_device_partition_property, num_devices: cl_uint, out_devices: *mut cl_device_id, num_devices_ret: *mut cl_uint) -> cl_int;
+            94 clRetainDevice(device: cl_device_id) -> cl_int;
+            95 clReleaseDevice(device: cl_device_id) -> cl_int;
+            96 clCreateImage(context: cl_context, flags: cl_mem_flags, image_format: *const cl_image_format, image_desc: *const cl_image_desc, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            97 clCreateProgramWithBuiltInKernels(context: cl_context, num_devices: cl_uint, device_list: *const cl_device_id, kernel_names: *const c_char, status: *mut cl_int) -> cl_program;
+            98 clCompileProgram(program: cl_program, num_devices: cl_uint, device_list: *const cl_device_id, options: *const c_char, num_input_headers: cl_uint, input_headers: *const cl_program, header_include_names: *const *const c_char, pfn_notify: Option<unsafe extern "system" fn(cl_program, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+            99 clLinkProgram(context: cl_context, num_devices: cl_uint, device_list: *const cl_device_id, options: *const c_char, num_input_programs: cl_uint, input_programs: *const cl_program, pfn_notify: Option<unsafe extern "system" fn(cl_program, *mut c_void)>, user_data: *mut c_void, status: *mut cl_int) -> cl_program;
+            100 clUnloadPlatformCompiler(platform: cl_platform_id) -> cl_int;
+            101 clGetKernelArgInfo(kernel: cl_kernel, arg_indx: cl_uint, name: cl_kernel_arg_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            102 clEnqueueFillBuffer(queue: cl_command_queue, buffer: cl_mem, pattern: *const c_void, pattern_size: usize, offset: usize, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            103 clEnqueueFillImage(queue: cl_command_queue, image: cl_mem, fill_color: *const c_void, origin: *const usize, region: *const usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            104 clEnqueueMigrateMemObjects(queue: cl_command_queue, num_mem_objects: cl_uint, mem_objects: *const cl_mem, flags: cl_mem_migration_flags, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            105 clEnqueueMarkerWithWaitList(queue: cl_command_queue, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            106 clEnqueueBarrierWithWaitList(queue: cl_command_queue, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            107 clGetExtensionFunctionAddressForPlatform(platform: cl_platform_id, func_name: *const c_char) -> *mut c_void;
+            108 clCreateFromGLTexture(context: cl_context, flags: cl_mem_flags, target: cl_GLenum, miplevel: cl_GLint, texture: cl_GLuint, status: *mut cl_int) -> cl_mem;
+            123 clCreateCommandQueueWithProperties(context: cl_context, device: cl_device_id, properties: *const cl_queue_properties, status: *mut cl_int) -> cl_command_queue;
+            124 clCreatePipe(context: cl_context, flags: cl_mem_flags, pipe_packet_size: cl_uint, pipe_max_packets: cl_uint, properties: *const cl_pipe_properties, status: *mut cl_int) -> cl_mem;
+            125 clGetPipeInfo(pipe: cl_mem, name: cl_pipe_info, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            126 clSVMAlloc(context: cl_context, flags: cl_svm_mem_flags, size: usize, alignment: cl_uint) -> *mut c_void;
+            127 clSVMFree(context: cl_context, svm_pointer: *mut c_void) -> ();
+            128 clEnqueueSVMFree(queue: cl_command_queue, num_svm_pointers: cl_uint, svm_pointers: *mut *mut c_void, pfn_free_func: Option<unsafe extern "system" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>, user_data: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            129 clEnqueueSVMMemcpy(queue: cl_command_queue, blocking_copy: cl_bool, dst_ptr: *mut c_void, src_ptr: *const c_void, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            130 clEnqueueSVMMemFill(queue: cl_command_queue, svm_ptr: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            131 clEnqueueSVMMap(queue: cl_command_queue, blocking_map: cl_bool, flags: cl_map_flags, svm_ptr: *mut c_void, size: usize, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            132 clEnqueueSVMUnmap(queue: cl_command_queue, svm_ptr: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            133 clCreateSamplerWithProperties(context: cl_context, sampler_properties: *const cl_sampler_properties, status: *mut cl_int) -> cl_sampler;
+            134 clSetKernelArgSVMPointer(kernel: cl_kernel, arg_index: cl_uint, arg_value: *const c_void) -> cl_int;
+            135 clSetKernelExecInfo(kernel: cl_kernel, name: cl_kernel_exec_info, size: usize, value: *const c_void) -> cl_int;
+            137 clCloneKernel(source_kernel: cl_kernel, status: *mut cl_int) -> cl_kernel;
+            138 clCreateProgramWithIL(context: cl_context, il: *const c_void, length: usize, status: *mut cl_int) -> cl_program;
+            139 clEnqueueSVMMigrateMem(queue: cl_command_queue, num_svm_pointers: cl_uint, svm_pointers: *const *const c_void, sizes: *const usize, flags: cl_mem_migration_flags, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event) -> cl_int;
+            140 clGetDeviceAndHostTimer(device: cl_device_id, device_timestamp: *mut cl_ulong, host_timestamp: *mut cl_ulong) -> cl_int;
+            141 clGetHostTimer(device: cl_device_id, host_timestamp: *mut cl_ulong) -> cl_int;
+            142 clGetKernelSubGroupInfo(kernel: cl_kernel, device: cl_device_id, name: cl_kernel_sub_group_info, input_value_size: usize, input_value: *const c_void, size: usize, value: *mut c_void, size_ret: *mut usize) -> cl_int;
+            143 clSetDefaultDeviceCommandQueue(context: cl_context, device: cl_device_id, queue: cl_command_queue) -> cl_int;
+            144 clSetProgramReleaseCallback(program: cl_program, pfn_notify: Option<unsafe extern "system" fn(cl_program, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+            145 clSetProgramSpecializationConstant(program: cl_program, spec_id: cl_uint, spec_size: usize, spec_value: *const c_void) -> cl_int;
+            146 clCreateBufferWithProperties(context: cl_context, properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            147 clCreateImageWithProperties(context: cl_context, properties: *const cl_mem_properties, flags: cl_mem_flags, image_format: *const cl_image_format, image_desc: *const cl_image_desc, host_ptr: *mut c_void, status: *mut cl_int) -> cl_mem;
+            148 clSetContextDestructorCallback(context: cl_context, pfn_notify: Option<unsafe extern "system" fn(cl_context, *mut c_void)>, user_data: *mut c_void) -> cl_int;
+        }
+    };
+}
