@@ -1,0 +1,85 @@
+//! Puts the embedded layer where a dynamic linker can load it.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, mem, process};
+
+use anyhow::{Context, Result};
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
+
+/// Names the layer in use, so that a clinch inside another can replace it.
+const LAYER_VARIABLE: &str = "CLINCH_LAYER";
+
+pub struct Layer {
+    path: PathBuf,
+    _in_memory: Option<File>,
+}
+
+impl Layer {
+    /// Writes it into `directory`, or keeps it in memory if code cannot be loaded from there.
+    pub fn unpack(directory: &Path) -> Result<Layer> {
+        if can_preload_from(directory) {
+            let path = directory.join("libclinch_layer.so");
+            fs::write(&path, LIBRARY).with_context(|| format!("cannot write {}", path.display()))?;
+            return Ok(Layer { path, _in_memory: None });
+        }
+        let file = in_memory()
+            .context("cannot unpack the layer; set TMPDIR to a directory that allows execution")?;
+        Ok(Layer {
+            path: format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()).into(),
+            _in_memory: Some(file),
+        })
+    }
+
+    /// The variables that bring it into a program, with what the user had put in them.
+    pub fn environment(&self) -> [(&'static str, OsString); 4] {
+        let outer = env::var_os(LAYER_VARIABLE).unwrap_or_default();
+        let ours = self.path.as_os_str();
+        let list = |name, separators: &[u8], first: Option<&OsStr>, last: Option<&OsStr>| {
+            let before = env::var_os(name).unwrap_or_default();
+            let kept = before.as_bytes().split(|byte| separators.contains(byte)).map(OsStr::from_bytes);
+            let kept = kept.filter(|item| !item.is_empty() && *item != outer);
+            (name, first.into_iter().chain(kept).chain(last).collect::<Vec<_>>().join(OsStr::new(":")))
+        };
+        [
+            // First, so that the layer's `free` comes before that of a preloaded allocator.
+            list("LD_PRELOAD", b": ", Some(ours), None),
+            // Last, which is nearest the program.
+            list("OPENCL_LAYERS", b":", None, Some(ours)),
+            // AddressSanitizer otherwise refuses to start behind a preloaded library.
+            list("ASAN_OPTIONS", b"", None, Some(OsStr::new("verify_asan_link_order=0"))),
+            (LAYER_VARIABLE, ours.into()),
+        ]
+    }
+}
+
+fn can_preload_from(directory: &Path) -> bool {
+    let bytes = directory.as_os_str().as_bytes();
+    // LD_PRELOAD has no way to quote its separators, and expands `$`.
+    let Some(name) = CString::new(bytes).ok().filter(|_| !bytes.iter().any(|byte| b" :$".contains(byte)))
+    else {
+        return false;
+    };
+    // SAFETY: the result is plain data, and the name is a C string.
+    unsafe {
+        let mut mount: libc::statvfs = mem::zeroed();
+        libc::statvfs(name.as_ptr(), &mut mount) == 0 && mount.f_flag & libc::ST_NOEXEC == 0
+    }
+}
+
+fn in_memory() -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(c"libclinch_layer.so".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    file.write_all(LIBRARY)?;
+    Ok(file)
+}

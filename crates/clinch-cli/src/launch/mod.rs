@@ -1,0 +1,208 @@
+//! Runs a program with the layer inside it and inside all of its descendants.
+
+mod inbox;
+mod layer;
+mod signals;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fmt, io};
+
+use anyhow::{Context, Result, anyhow};
+use clinch_model::Record;
+use clinch_model::record::{CHANNEL_VARIABLE, Envelope, MODES_VARIABLE, Mode};
+use tempfile::TempDir;
+
+use inbox::Inbox;
+use layer::Layer;
+use signals::Signals;
+
+/// How often new records are read.
+const TICK: Duration = Duration::from_millis(20);
+
+/// How long processes get to end by themselves: after a request to stop, or after the program has ended.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The program exited with this status.
+    Exited(i32),
+    /// This signal ended the program.
+    Signalled(i32),
+    /// It ran past its time limit, and was killed.
+    TimedOut,
+    /// clinch got this signal, and the program did not outlive it.
+    Interrupted(i32),
+}
+
+impl Ending {
+    /// The status that a shell would give, and for a time-out, that of `timeout`.
+    pub fn status(self) -> u8 {
+        match self {
+            Ending::Exited(status) => status as u8,
+            Ending::Signalled(signal) | Ending::Interrupted(signal) => 128 + signal as u8,
+            Ending::TimedOut => 124,
+        }
+    }
+}
+
+/// Completes "the program ...".
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |signal| {
+            signal_hook::low_level::signal_name(signal)
+                .map_or_else(|| format!("signal {signal}"), String::from)
+        };
+        match *self {
+            Ending::Exited(status) => write!(f, "exited with status {status}"),
+            Ending::Signalled(signal) => write!(f, "was killed by {}", name(signal)),
+            Ending::TimedOut => write!(f, "ran past its time limit"),
+            Ending::Interrupted(signal) => write!(f, "was interrupted by {}", name(signal)),
+        }
+    }
+}
+
+/// What became of one run.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Whether any process was seen to call OpenCL.
+    pub saw_opencl: bool,
+    pub elapsed: Duration,
+}
+
+/// What to do about the process that sent a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reaction {
+    Continue,
+    Kill,
+}
+
+/// A program, ready to be run any number of times.
+pub struct Launcher {
+    command: Command,
+    time_limit: Option<Duration>,
+    signals: Signals,
+    directory: TempDir,
+    _layer: Layer,
+}
+
+#[allow(dead_code)]
+impl Launcher {
+    /// From here on, signals that ask clinch to stop are passed to the program instead.
+    pub fn new(command_line: &[OsString], modes: &[Mode]) -> Result<Launcher> {
+        let (program, arguments) = command_line.split_first().context("name a program to run after `--`")?;
+        let signals = Signals::catch().context("cannot handle signals")?;
+        let base = std::path::absolute(env::temp_dir())?;
+        let directory = tempfile::Builder::new().prefix("clinch-").tempdir_in(&base).with_context(|| {
+            format!("cannot make a directory in {}; set TMPDIR to one that can be written", base.display())
+        })?;
+        let layer = Layer::unpack(directory.path())?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(layer.environment());
+        command.env(MODES_VARIABLE, modes.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(","));
+        tree::adopt_orphans(&mut command);
+        Ok(Launcher { command, time_limit: None, signals, directory, _layer: layer })
+    }
+
+    /// Sets an environment variable for later runs.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Launcher {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Limits how long each later run may take.
+    pub fn time_limit(&mut self, limit: Duration) -> &mut Launcher {
+        self.time_limit = Some(limit);
+        self
+    }
+
+    /// Redirects the input or output of later runs. A pipe would fill up, so use a file.
+    pub fn stdio(&mut self, redirect: impl FnOnce(&mut Command)) -> &mut Launcher {
+        redirect(&mut self.command);
+        self
+    }
+
+    /// Runs the program, and gives `receive` each record as it arrives.
+    ///
+    /// It is an error if the program cannot be started, or if the layer says that it failed.
+    pub fn run(&mut self, mut receive: impl FnMut(Envelope) -> Reaction) -> Result<Outcome> {
+        let mut inbox = Inbox::new(self.directory.path())?;
+        let start = Instant::now();
+        let child = self.command.env(CHANNEL_VARIABLE, inbox.path()).spawn();
+        let root = child.map_err(|error| cannot_start(self.command.get_program(), &error))?.id();
+
+        let (mut users, mut saw_opencl, mut failure) = (BTreeSet::new(), false, None);
+        let (mut ended, mut verdict, mut kill_at) = (None, None, None);
+        loop {
+            let reaped = tree::reap(root);
+            ended = ended.or(reaped.root.map(|ending| (ending, Instant::now())));
+            for envelope in inbox.read() {
+                let envelope = match envelope {
+                    Ok(envelope) => envelope,
+                    Err(error) => {
+                        failure.get_or_insert(error);
+                        continue;
+                    }
+                };
+                let pid = envelope.process.pid;
+                match &envelope.record {
+                    Record::Started { .. } => saw_opencl |= users.insert(pid),
+                    Record::Failure { reason } => drop(failure.get_or_insert(anyhow!("{reason}"))),
+                    _ => {}
+                }
+                if receive(envelope) == Reaction::Kill {
+                    tree::signal_one(pid, libc::SIGKILL);
+                }
+            }
+            if let Some((ending, since)) = ended {
+                // A process left in the background is waited for if it uses OpenCL. A daemon is left alone.
+                let waiting = reaped.others_left
+                    && (since.elapsed() < GRACE
+                        || kill_at.is_some()
+                        || tree::descendants().iter().any(|pid| users.contains(pid)));
+                if !waiting {
+                    let ending = verdict.unwrap_or(self.signals.explain(ending));
+                    return failure.map_or(Ok(Outcome { ending, saw_opencl, elapsed: since - start }), Err);
+                }
+            }
+            if verdict.is_none() && self.time_limit.is_some_and(|limit| start.elapsed() > limit) {
+                (verdict, kill_at) = (Some(Ending::TimedOut), Some(Instant::now()));
+            }
+            if kill_at.is_some_and(|time| time <= Instant::now()) {
+                tree::signal_all(libc::SIGKILL);
+            }
+            if let Some(signal) = self.signals.wait(TICK, ended.is_some()) {
+                tree::signal_all(signal);
+                verdict = Some(Ending::Interrupted(signal));
+                kill_at.get_or_insert(Instant::now() + GRACE);
+            }
+        }
+    }
+}
+
+fn cannot_start(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let path = Path::new(program);
+    let bare = !program.as_encoded_bytes().contains(&b'/');
+    let name = path.display();
+    match error.kind() {
+        io::ErrorKind::NotFound if bare && path.is_file() => {
+            anyhow!(
+                "cannot run `{name}`: it is not on PATH; for the file in this directory, write `./{name}`"
+            )
+        }
+        io::ErrorKind::NotFound if bare => anyhow!("cannot run `{name}`: no such program is on PATH"),
+        io::ErrorKind::NotFound if path.exists() => anyhow!(
+            "cannot run `{name}`: its interpreter was not found; in a script, check the `#!` line and its line ending"
+        ),
+        io::ErrorKind::NotFound => anyhow!("cannot run `{name}`: there is no such file"),
+        io::ErrorKind::PermissionDenied if path.is_dir() => anyhow!("cannot run `{name}`: it is a directory"),
+        io::ErrorKind::PermissionDenied => anyhow!("cannot run `{name}`: it is not executable"),
+        _ => anyhow!("cannot run `{name}`: {error}"),
+    }
+}

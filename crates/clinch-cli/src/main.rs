@@ -1,0 +1,30 @@
+//! The `clinch` program: starts a program with the layer inside, collects what the layer learns, and reports it.
+
+use std::process::ExitCode;
+
+#[cfg(supported)]
+mod check;
+#[cfg(supported)]
+mod cli;
+#[cfg(supported)]
+mod launch;
+#[cfg(supported)]
+mod report;
+#[cfg(supported)]
+mod symbols;
+
+/// The exit status when clinch itself could not do its job.
+const FAILED: u8 = 125;
+
+#[cfg(supported)]
+fn main() -> ExitCode {
+    cli::run().into()
+}
+
+#[cfg(not(supported))]
+fn main() -> ExitCode {
+    eprintln!(
+        "error: the clinch tool needs Linux with glibc, on x86-64 or AArch64; the clinch library does not"
+    );
+    FAILED.into()
+}

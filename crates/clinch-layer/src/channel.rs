@@ -1,0 +1,136 @@
+//! Carries records to the `clinch` program as they are made.
+//!
+//! Every process appends whole lines to one file, which it opens anew for each write. So nothing is lost in a
+//! crash, no lock or descriptor is inherited by a child, and the program may close what it likes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{env, mem, process};
+
+use clinch_model::record::{CHANNEL_VARIABLE, Envelope, Process};
+use clinch_model::{Finding, Notice, Record, Rule, Severity, StackId};
+
+use crate::{call, stack};
+
+/// A finding is sent each time until it has happened this often, and from then on ever more rarely.
+const EAGER_REPEATS: u64 = 16;
+
+struct Destination {
+    path: PathBuf,
+    birth: u64,
+}
+
+/// The latest of a run of equal findings. Its count is what has not been sent yet.
+struct Repeat {
+    total: u64,
+    unsent: Finding,
+}
+
+type RepeatKey = (Rule, Severity, bool, Vec<StackId>);
+
+// These only save work, so a thread that finds one locked, perhaps since before a fork, goes on without it.
+static REPEATS: Mutex<BTreeMap<RepeatKey, Repeat>> = Mutex::new(BTreeMap::new());
+static NOTICES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+fn destination() -> Option<&'static Destination> {
+    static DESTINATION: OnceLock<Option<Destination>> = OnceLock::new();
+    let find = || {
+        let birth = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        Some(Destination { path: env::var_os(CHANNEL_VARIABLE)?.into(), birth })
+    };
+    DESTINATION.get_or_init(find).as_ref()
+}
+
+/// Says that this process has begun to use OpenCL.
+pub(crate) fn open() {
+    let command = env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    send(&Record::Started { command });
+}
+
+/// Sends what was held back, and says that this process is done.
+pub(crate) fn close() {
+    let repeats = REPEATS.try_lock().map(|mut repeats| mem::take(&mut *repeats)).unwrap_or_default();
+    let unsent = repeats.into_values().map(|repeat| repeat.unsent).filter(|finding| finding.count > 0);
+    let mut records: Vec<_> = unsent.map(|finding| Record::Finding(Box::new(finding))).collect();
+    records.push(Record::Exited { calls: call::total() });
+    send_all(&records);
+}
+
+/// Reports a finding. The first of its kind leaves at once; many repeats are counted and leave together.
+pub fn report(mut finding: Finding) {
+    call::as_layer(|| {
+        if let (false, Ok(mut repeats)) = (finding.stalled, REPEATS.try_lock()) {
+            let stacks = finding.sites.iter().map(|site| site.stack).collect();
+            let repeat = repeats
+                .entry((finding.rule, finding.severity, finding.pedantic, stacks))
+                .or_insert_with(|| Repeat { total: 0, unsent: Finding { count: 0, ..finding.clone() } });
+            repeat.total += finding.count;
+            repeat.unsent.count += finding.count;
+            if repeat.total > EAGER_REPEATS && repeat.unsent.count * 2 < repeat.total {
+                return;
+            }
+            finding.count = mem::take(&mut repeat.unsent.count);
+        }
+        send(&Record::Finding(Box::new(finding)));
+    });
+}
+
+/// Makes a remark, unless it was made before.
+pub fn notice(notice: Notice) {
+    call::as_layer(|| {
+        if NOTICES.try_lock().map_or(true, |mut sent| sent.insert(notice.message.clone())) {
+            send(&Record::Notice(notice));
+        }
+    });
+}
+
+/// Says that clinch cannot do its job, which makes it exit with status 125.
+pub fn fail(reason: impl Into<String>) {
+    send(&Record::Failure { reason: reason.into() });
+}
+
+/// Sends one record, after the stacks that it mentions.
+pub fn send(record: &Record) {
+    send_all(std::slice::from_ref(record));
+}
+
+/// Sends records in one write, which is much cheaper than one by one.
+pub fn send_all(records: &[Record]) {
+    // SAFETY: the C library gives each thread its own `errno`.
+    let errno = unsafe { &raw mut *libc::__errno_location() };
+    // SAFETY: as above. The program may be about to read it.
+    let before = unsafe { errno.read() };
+    call::as_layer(|| {
+        if let Some(Err(error)) = destination().map(|destination| append(destination, records)) {
+            complain(&error);
+        }
+    });
+    // SAFETY: as above.
+    unsafe { errno.write(before) };
+}
+
+fn append(destination: &Destination, records: &[Record]) -> io::Result<()> {
+    let process = Process { pid: process::id(), birth: destination.birth };
+    let news = stack::News::for_process(process.pid, records.iter().flat_map(Record::stacks));
+    let mut lines = Vec::new();
+    for record in news.records().iter().chain(records) {
+        serde_json::to_writer(&mut lines, &Envelope { process, record })?;
+        lines.push(b'\n');
+    }
+    OpenOptions::new().append(true).open(&destination.path)?.write_all(&lines)?;
+    news.delivered();
+    Ok(())
+}
+
+fn complain(error: &io::Error) {
+    static COMPLAINED: AtomicBool = AtomicBool::new(false);
+    // A file that is gone means that the process has outlived clinch, which said so itself.
+    if error.kind() != io::ErrorKind::NotFound && !COMPLAINED.swap(true, Relaxed) {
+        let _ = writeln!(io::stderr(), "clinch: process {} cannot send its findings: {error}", process::id());
+    }
+}

@@ -1,0 +1,132 @@
+//! Call stacks, cheap enough to take at every OpenCL call.
+//!
+//! The unwind rule of each return address is read from `.eh_frame` once and cached, so a frame costs a few loads.
+//! Stacks are interned, and leave the process only when a record mentions them. Capturing neither allocates nor
+//! blocks on a lock of ours, so it works in `free` and in a fault handler.
+
+mod arch;
+mod intern;
+mod modules;
+mod rules;
+
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
+
+use clinch_model::record::RawFrame;
+use clinch_model::{Record, StackId};
+
+use arch::Registers;
+pub(crate) use modules::{for_each_object, forget_unloaded};
+
+/// Frames kept for one stack, from the innermost.
+const MAX_FRAMES: usize = 48;
+
+/// One active call of the program.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// An address inside the instruction that it is running, which for a caller is the call.
+    pub pc: usize,
+    /// Its lowest stack address.
+    pub sp: usize,
+    /// The end of its part of the stack, or `sp` if that is unknown. Its variables lie in `sp..cfa`.
+    pub cfa: usize,
+    raw: RawFrame,
+}
+
+/// The calling thread's stack, without the layer's own frames.
+#[inline(never)]
+pub fn capture() -> StackId {
+    // SAFETY: the registers are those of this frame, which is live.
+    unsafe { capture_from(Registers::current()) }
+}
+
+/// The stack of the code that a signal interrupted.
+///
+/// # Safety
+/// `context` is what the running signal handler was given.
+pub unsafe fn capture_signal(context: *const libc::ucontext_t) -> StackId {
+    // SAFETY: the interrupted frames stay live while the handler runs.
+    unsafe { capture_from(Registers::interrupted(&*context)) }
+}
+
+/// Shows `visit` the program's frames on this thread, innermost first, until it returns `false`.
+#[inline(never)]
+pub fn walk(visit: impl FnMut(Frame) -> bool) {
+    // SAFETY: the registers are those of this frame, which is live.
+    unsafe { walk_from(Registers::current(), visit) }
+}
+
+/// The frames of a stack, innermost first.
+pub fn frames(stack: StackId) -> impl Iterator<Item = RawFrame> {
+    intern::words(stack).map(|word| RawFrame { module: (word >> 48) as u16, address: word << 16 >> 16 })
+}
+
+/// # Safety
+/// `registers` describe a live frame of this thread.
+#[inline(always)]
+unsafe fn capture_from(registers: Registers) -> StackId {
+    let mut words = [const { MaybeUninit::<u64>::uninit() }; MAX_FRAMES];
+    let mut length = 0;
+    let keep = |frame: Frame| {
+        words[length].write(u64::from(frame.raw.module) << 48 | frame.raw.address << 16 >> 16);
+        length += 1;
+        length < MAX_FRAMES
+    };
+    // SAFETY: the caller vouches for the registers, and `keep` wrote the first `length` words.
+    unsafe {
+        walk_from(registers, keep);
+        intern::id(std::slice::from_raw_parts(words.as_ptr().cast(), length))
+    }
+}
+
+/// # Safety
+/// `registers` describe a live frame of this thread.
+#[inline(always)]
+unsafe fn walk_from(mut registers: Registers, mut visit: impl FnMut(Frame) -> bool) {
+    loop {
+        let Registers { pc, sp, .. } = registers;
+        let rule = rules::at(pc);
+        // SAFETY: the frame is live, and the rule is the one for its instruction.
+        let caller = unsafe { rule.caller(registers) };
+        if !rule.in_layer() {
+            let raw = RawFrame { module: rule.module(), address: (pc - modules::base(rule.module())) as u64 };
+            if !visit(Frame { pc, sp, cfa: caller.map_or(sp, |caller| caller.sp), raw }) {
+                return;
+            }
+        }
+        match caller {
+            Some(caller) if caller.pc != usize::MAX => registers = caller,
+            _ => return,
+        }
+    }
+}
+
+/// The stacks and modules that the `clinch` program has not yet heard of from one process.
+pub(crate) struct News {
+    pid: u32,
+    stacks: BTreeSet<StackId>,
+    modules: BTreeSet<u16>,
+}
+
+impl News {
+    pub fn for_process(pid: u32, wanted: impl Iterator<Item = StackId>) -> News {
+        let stacks: BTreeSet<_> =
+            wanted.filter(|&stack| stack != StackId::NONE && intern::sent_by(stack) != pid).collect();
+        let modules = stacks.iter().flat_map(|&stack| frames(stack)).map(|frame| frame.module);
+        let modules = modules.filter(|&id| id != 0 && modules::sent_by(id) != pid).collect();
+        News { pid, stacks, modules }
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        let modules = self.modules.iter().map(|&id| Record::Module { id, path: modules::path(id) });
+        modules
+            .chain(self.stacks.iter().map(|&id| Record::Stack { id, frames: frames(id).collect() }))
+            .collect()
+    }
+
+    /// Only now may other threads count on them. Until then they send their own copies.
+    pub fn delivered(self) {
+        self.modules.iter().for_each(|&id| modules::mark_sent(id, self.pid));
+        self.stacks.iter().for_each(|&id| intern::mark_sent(id, self.pid));
+    }
+}
