@@ -39,6 +39,7 @@ pub fn run(args: Args) -> Result<u8> {
         report.absorb(envelope);
         if stuck { Reaction::Kill } else { Reaction::Continue }
     })?;
+    report.finish();
     report.findings.retain(|finding| args.strict || !finding.pedantic);
     for finding in &report.findings {
         eprintln!("{}[{}]: {}", finding.severity.name(), finding.rule, finding.message);

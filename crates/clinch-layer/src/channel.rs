@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, mem, process};
@@ -78,6 +78,25 @@ pub fn report(mut finding: Finding) {
         }
         send(&Record::Finding(Box::new(finding)));
     });
+}
+
+/// A finding that counts unless it is withdrawn, for a state in which the process may be killed.
+#[must_use = "it counts as a finding unless it is withdrawn"]
+pub struct Provisional(u64);
+
+impl Provisional {
+    /// Sends the finding. If it is `stalled`, the user is told of it at once.
+    pub fn report(finding: Finding) -> Provisional {
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let id = IDS.fetch_add(1, Relaxed);
+        send(&Record::Provisional { id, finding: Box::new(finding) });
+        Provisional(id)
+    }
+
+    /// Takes it back.
+    pub fn withdraw(self) {
+        send(&Record::Withdrawn { id: self.0 });
+    }
 }
 
 /// Makes a remark, unless it was made before.

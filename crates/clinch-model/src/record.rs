@@ -89,6 +89,18 @@ pub enum Record {
     },
     /// A breach of a rule.
     Finding(Box<Finding>),
+    /// A finding that counts only if the process never withdraws it.
+    Provisional {
+        /// What the withdrawal will call it.
+        id: u64,
+        /// The finding.
+        finding: Box<Finding>,
+    },
+    /// A provisional finding turned out not to hold.
+    Withdrawn {
+        /// Which one.
+        id: u64,
+    },
     /// A remark.
     Notice(Notice),
     /// The layer could not do its job.
@@ -102,7 +114,7 @@ impl Record {
     /// The stacks that must be sent before it.
     pub fn stacks(&self) -> Vec<StackId> {
         match self {
-            Record::Finding(finding) => finding.stacks().collect(),
+            Record::Finding(finding) | Record::Provisional { finding, .. } => finding.stacks().collect(),
             Record::Notice(notice) => notice.site.iter().map(|site| site.stack).collect(),
             _ => Vec::new(),
         }

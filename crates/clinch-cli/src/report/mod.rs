@@ -122,8 +122,11 @@ pub struct Collector {
     pub findings: Vec<Finding>,
     pub notices: Vec<Notice>,
     pub symbols: Symbolizer,
-    groups: HashMap<(Rule, Severity, bool, Vec<Vec<Frame>>), usize>,
+    groups: HashMap<Group, usize>,
+    provisional: std::collections::BTreeMap<(Process, u64), model::Finding>,
 }
+
+type Group = (Rule, Severity, bool, Vec<Vec<Frame>>);
 
 impl Collector {
     pub fn absorb(&mut self, envelope: Envelope) {
@@ -131,11 +134,19 @@ impl Collector {
         let process = envelope.process;
         match envelope.record {
             Record::Finding(finding) => self.add(process, *finding),
+            Record::Provisional { id, finding } => drop(self.provisional.insert((process, id), *finding)),
+            Record::Withdrawn { id } => drop(self.provisional.remove(&(process, id))),
             Record::Notice(notice) => {
                 let site = notice.site.map(|site| self.symbols.site(process, &site));
                 self.notices.push(Notice { kind: notice.kind, message: notice.message, site });
             }
             _ => {}
+        }
+    }
+
+    pub fn finish(&mut self) {
+        for ((process, _), finding) in std::mem::take(&mut self.provisional) {
+            self.add(process, finding);
         }
     }
 
