@@ -1,0 +1,216 @@
+//! Who touched which bytes, and which pairs of them nothing orders.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use crate::order::{Gates, Order, Point, Progress, QueueId, Stamp};
+use crate::region::{Region, Span, intersect};
+use crate::{Origin, Rule, Severity};
+
+/// How many unfinished accesses of one queue a history keeps.
+const DEPTH: usize = 256;
+
+/// What a command does to some bytes. The greater includes the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// It only reads them.
+    Read,
+    /// A kernel has a pointer through which it could write them.
+    MayWrite,
+    /// It writes them or, for a kernel, some of them.
+    Write,
+}
+
+/// The kind of command behind an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Means {
+    /// A read, write, copy, fill or migration: its bytes are known.
+    Transfer,
+    /// A kernel, which counts as using the whole object.
+    Kernel,
+    /// A map.
+    Map,
+    /// An unmap.
+    Unmap,
+}
+
+/// What the bytes are reached through.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum View {
+    /// A memory object: the specification shares these whole. `extent` is its place in the outermost buffer.
+    Object {
+        /// Tells a buffer from its sub-buffers and images.
+        id: u64,
+        /// All of its bytes.
+        extent: Span,
+    },
+    /// A pointer.
+    Pointer,
+    /// The host memory behind the object with this number, whose own history covers races inside it.
+    Backing(u64),
+}
+
+/// One command's use of some bytes.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// The command.
+    pub stamp: Stamp,
+    /// The user events that held it back.
+    pub gates: Gates,
+    /// The call that enqueued it.
+    pub origin: Origin,
+    /// Tells devices apart.
+    pub device: usize,
+    /// The bytes.
+    pub region: Region,
+    /// What they are reached through.
+    pub view: View,
+    /// What it does to them.
+    pub effect: Effect,
+    /// The kind of command.
+    pub means: Means,
+}
+
+/// Why a conflict is less than an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The earlier command was seen complete, but only by a poll.
+    Polled,
+    /// No write is certain to hit the bytes that the other command uses.
+    AssumedWrite,
+    /// The commands use different bytes of one object.
+    Disjoint,
+}
+
+/// An earlier access that clashes with a new one, and that nothing orders before it.
+#[derive(Clone, Debug)]
+pub struct Conflict {
+    /// The earlier access.
+    pub earlier: Access,
+    /// The first bytes that both use.
+    pub shared: Option<Span>,
+    /// The rule that the pair breaks.
+    pub rule: Rule,
+    /// Why it is only a warning.
+    pub doubt: Option<Doubt>,
+}
+
+impl Conflict {
+    /// How sure it is.
+    pub fn severity(&self) -> Severity {
+        if self.doubt.is_some() { Severity::Warning } else { Severity::Error }
+    }
+}
+
+/// The unfinished accesses to one outermost buffer or image, or to host memory.
+#[derive(Debug, Default)]
+pub struct History {
+    queues: SmallVec<[(QueueId, VecDeque<Access>); 1]>,
+}
+
+impl History {
+    /// Remembers `access`, which the command at `point` makes. Gives its gravest conflict with each queue.
+    pub fn record(&mut self, order: &Order, point: &Point, access: Access) -> Vec<Conflict> {
+        let own = access.stamp.queue();
+        let mut conflicts = Vec::new();
+        self.queues.retain(|(queue, accesses)| {
+            while accesses.front().is_some_and(|first| order.progress(first.stamp) == Progress::Finished) {
+                accesses.pop_front();
+            }
+            let unordered = accesses
+                .iter()
+                .rev()
+                .take_while(|earlier| !point.follows_all_up_to(earlier.stamp))
+                .filter(|earlier| !point.follows(earlier.stamp));
+            let found = unordered.filter_map(|earlier| judge(order, earlier, &access));
+            conflicts
+                .extend(found.min_by_key(|conflict| (conflict.doubt.is_some(), conflict.shared.is_none())));
+            !accesses.is_empty() || *queue == own
+        });
+        let index = self.queues.iter().position(|(queue, _)| *queue == own).unwrap_or_else(|| {
+            self.queues.push((own, VecDeque::new()));
+            self.queues.len() - 1
+        });
+        let accesses = &mut self.queues[index].1;
+        if accesses.back().is_some_and(|last| supersedes(&access, last) && point.follows(last.stamp)) {
+            accesses.pop_back();
+        } else if accesses.len() == DEPTH {
+            accesses.pop_front();
+        }
+        accesses.push_back(access);
+        conflicts
+    }
+
+    /// Forgets the accesses that `gone` picks.
+    pub fn forget(&mut self, gone: impl Fn(&Access) -> bool) {
+        for (_, accesses) in &mut self.queues {
+            accesses.retain(|access| !gone(access));
+        }
+    }
+
+    /// Every access that is remembered. Some may have finished.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.queues.iter().flat_map(|(_, accesses)| accesses)
+    }
+}
+
+/// Whether everything that would clash with `old` also clashes with `new`.
+fn supersedes(new: &Access, old: &Access) -> bool {
+    new.region == old.region && new.view == old.view && new.means == old.means && new.effect >= old.effect
+}
+
+/// The verdict on two accesses that no event or queue orders.
+fn judge(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict> {
+    let both = |means: &[Means]| means.contains(&earlier.means) && means.contains(&later.means);
+    let unmapping = earlier.means == Means::Unmap && later.means != Means::Map;
+    if earlier.effect.max(later.effect) == Effect::Read {
+        return None;
+    }
+    let same_object = match (&earlier.view, &later.view) {
+        (View::Object { id: a, extent: first }, View::Object { id: b, extent: second }) => {
+            intersect(first, second)?;
+            Some(a == b)
+        }
+        (View::Backing(a), View::Backing(b)) if a == b => return None,
+        // Kernels on one device may share an SVM allocation.
+        (View::Pointer, View::Pointer) if both(&[Means::Kernel]) && earlier.device == later.device => {
+            return None;
+        }
+        _ => None,
+    };
+    let shared = earlier.region.overlap(&later.region);
+    if shared.is_none() && (same_object.is_none() || both(&[Means::Map, Means::Unmap])) {
+        return None;
+    }
+    let doubt = match order.progress(earlier.stamp) {
+        Progress::Finished => return None,
+        // A poll does end the loan of a pointer, so only reading a result is in doubt.
+        Progress::Polled
+            if same_object.is_none() && (earlier.effect == Effect::Read || later.effect == Effect::Write) =>
+        {
+            return None;
+        }
+        Progress::Polled => Some(Doubt::Polled),
+        Progress::Pending if !certainly_writes(earlier, later) && !certainly_writes(later, earlier) => {
+            Some(Doubt::AssumedWrite)
+        }
+        Progress::Pending => {
+            let excused = same_object == Some(true) && earlier.device == later.device && !unmapping;
+            (shared.is_none() && excused).then_some(Doubt::Disjoint)
+        }
+    };
+    let rule = match doubt {
+        Some(Doubt::Polled) => Rule::PollAsSync,
+        _ if unmapping => Rule::UseWhileMapped,
+        _ => Rule::DeviceRace,
+    };
+    Some(Conflict { earlier: earlier.clone(), shared, rule, doubt })
+}
+
+/// Which bytes a kernel writes is unknown, so its write is certain to matter only to a use of the whole object.
+fn certainly_writes(writer: &Access, other: &Access) -> bool {
+    let whole = || other.means != Means::Kernel && other.region == writer.region;
+    let whole_object = || other.means == Means::Unmap || other.device != writer.device;
+    writer.effect == Effect::Write && (writer.means != Means::Kernel || whole() || whole_object())
+}
