@@ -2,62 +2,141 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use clinch_model::record::Mode;
+use anyhow::{Result, bail};
+use clap::ValueHint;
+use clinch_model::record::{Envelope, Mode};
 use clinch_model::{Record, Severity};
 
-use crate::launch::{Launcher, Reaction};
-use crate::report::Collector;
+use crate::launch::{self, Launcher, Outcome, Reaction};
+use crate::output;
+use crate::report::terminal::Terminal;
+use crate::report::{Collector, json, sarif};
+use crate::suppress::Suppressions;
+
+/// A finding is held back this long, so that a short run gets one tidy report and a long or hung one is not mute.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write the report as JSON
+    /// Also write the report as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also write the report as SARIF 2.1.0, for code scanning
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
     /// Add the pedantic findings, and fail on warnings too
     #[arg(long)]
     strict: bool,
-    /// Stop the program after this long
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<u64>,
+    /// Leave out the findings that this TOML file lists; may be given more than once
+    #[arg(long, value_name = "FILE")]
+    suppressions: Vec<PathBuf>,
+    /// Kill the program after this long, and report what was found by then
+    #[arg(long, value_name = "SECONDS", value_parser = launch::parse_seconds)]
+    timeout: Option<Duration>,
+    /// Do not fail if the program never calls OpenCL
+    #[arg(long)]
+    allow_no_opencl: bool,
     /// The program to run, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let mut report = Collector::default();
-    let mut launcher = Launcher::new(&args.command, &[Mode::Check])?;
-    if let Some(seconds) = args.timeout {
-        launcher.time_limit(Duration::from_secs(seconds));
-    }
-    let outcome = launcher.run(|envelope| {
-        let stuck =
-            matches!(&envelope.record, Record::Finding(f) if f.stalled && f.severity == Severity::Error);
-        report.absorb(envelope);
-        if stuck { Reaction::Kill } else { Reaction::Continue }
-    })?;
-    report.finish();
-    report.findings.retain(|finding| args.strict || !finding.pedantic);
-    for finding in &report.findings {
-        eprintln!("{}[{}]: {}", finding.severity.name(), finding.rule, finding.message);
-        for site in &finding.sites {
-            let frame = site.frame().cloned().unwrap_or_default();
-            let place = frame.file.as_deref().or(frame.module_name()).unwrap_or("?");
-            eprintln!("  {} by {} at {place}:{}", site.role, site.call, frame.line.unwrap_or(0));
+    let suppressions = Suppressions::read(&args.suppressions)?;
+    let outputs: Vec<_> = [&args.json, &args.sarif].into_iter().flatten().collect();
+    for (index, path) in outputs.iter().enumerate() {
+        if outputs[..index].contains(path) || args.suppressions.contains(path) {
+            bail!("{} is named twice; give each report a file of its own", path.display());
         }
+        output::ensure_writable(path)?;
     }
-    for notice in &report.notices {
-        eprintln!("note: {}", notice.message);
+
+    let mut launcher = Launcher::new(&args.command, &[Mode::Check])?;
+    if let Some(limit) = args.timeout {
+        launcher.time_limit(limit);
     }
-    if !outcome.saw_opencl {
-        eprintln!("error: the program was never seen calling OpenCL in {:?}", outcome.elapsed);
-    }
-    if let Some(path) = &args.json {
-        std::fs::write(path, serde_json::json!({"version": 1, "findings": report.findings}).to_string())?;
-    }
+    let mut watch = Watch::new(Collector::new(args.strict, suppressions));
+    let outcome = launcher.run_ticking(|envelope| watch.step(envelope));
+
+    let mut report =
+        watch.collector.finish(args.command.iter().map(|word| word.to_string_lossy().into()).collect());
+    report.ending = outcome.as_ref().ok().map(|outcome| outcome.ending);
+    let outcome = outcome.and_then(|outcome| require_opencl(&args, outcome));
+    report.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
+    watch.terminal.conclude(&report);
+
+    let written = [
+        args.json.as_ref().map(|path| output::write_json(path, &json::document(&report))),
+        args.sarif.as_ref().map(|path| output::write_json(path, &sarif::document(&report))),
+    ];
+    let outcome = outcome?;
+    written.into_iter().flatten().collect::<Result<()>>()?;
     let failed = report.findings.iter().any(|finding| args.strict || finding.severity == Severity::Error);
     Ok(if failed { 1 } else { outcome.ending.status() })
+}
+
+/// Keeps a run in which nothing was checked from passing.
+fn require_opencl(args: &Args, outcome: Outcome) -> Result<Outcome> {
+    if outcome.saw_opencl || args.allow_no_opencl {
+        return Ok(outcome);
+    }
+    let program = &args.command[0];
+    if let Some(obstacle) = launch::obstacle(program) {
+        bail!("nothing was checked: clinch cannot get into `{}`, which {obstacle}", program.display());
+    }
+    if outcome.ending.status() == 0 {
+        bail!(
+            "nothing was checked: `{}` was never seen calling OpenCL\n\
+             if it should have, see whether `clinch devices` lists a device; if not, pass `--allow-no-opencl`",
+            program.display()
+        );
+    }
+    Ok(outcome)
+}
+
+/// Follows a run while it lasts.
+struct Watch {
+    collector: Collector,
+    terminal: Terminal,
+    /// When each finding of the collector came.
+    arrivals: Vec<Instant>,
+    /// How many of them have been shown.
+    shown: usize,
+}
+
+impl Watch {
+    fn new(collector: Collector) -> Watch {
+        Watch { collector, terminal: Terminal::default(), arrivals: Vec::new(), shown: 0 }
+    }
+
+    fn step(&mut self, envelope: Option<Envelope>) -> Reaction {
+        let Some(envelope) = envelope else {
+            self.show(self.arrivals.partition_point(|arrival| arrival.elapsed() > PATIENCE));
+            return Reaction::Continue;
+        };
+        let mut reaction = Reaction::Continue;
+        if let Record::Finding(raw) | Record::Provisional { finding: raw, .. } = &envelope.record
+            && raw.stalled
+            && let Some(finding) = self.collector.resolve(envelope.process, raw)
+        {
+            self.show(self.arrivals.len());
+            self.terminal.show(&finding);
+            if finding.severity == Severity::Error && matches!(envelope.record, Record::Finding(_)) {
+                output::say("clinch: the process can never go on, so it is being killed");
+                reaction = Reaction::Kill;
+            }
+        }
+        self.collector.absorb(envelope);
+        self.arrivals.resize_with(self.collector.findings.len(), Instant::now);
+        reaction
+    }
+
+    fn show(&mut self, count: usize) {
+        while self.shown < count {
+            self.terminal.show(&self.collector.findings[self.shown]);
+            self.shown += 1;
+        }
+    }
 }

@@ -4,9 +4,14 @@ use clap::{Parser, Subcommand};
 
 use crate::FAILED;
 
+const EXIT_STATUS: &str = "\
+The program keeps its standard input and output, and clinch reports on standard error. `check` exits with 1 if it \
+found an error, and otherwise with the program's status. `stress` exits with 1 if a run failed. Every command exits \
+with 125 if clinch itself could not do its job.";
+
 /// Finds asynchrony bugs in any unmodified OpenCL program.
 #[derive(Parser)]
-#[command(name = "clinch", version)]
+#[command(name = "clinch", version, after_long_help = EXIT_STATUS)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -16,6 +21,15 @@ pub struct Cli {
 enum Command {
     /// Run a program, and report where it breaks OpenCL's rules of order and lifetime
     Check(crate::check::Args),
+    /// Explain a rule with a wrong and a right example, or `lifetimes`: when a pointer is yours again
+    Explain(crate::explain::Args),
+    /// List the OpenCL platforms and devices that are installed
+    Devices,
+    /// Print a script that completes clinch's arguments in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    ManPages { directory: std::path::PathBuf },
 }
 
 /// Does what the command line asks, and gives the exit status.
@@ -29,9 +43,13 @@ pub fn run() -> u8 {
     };
     let result = match cli.command {
         Command::Check(args) => crate::check::run(args),
+        Command::Explain(args) => crate::explain::run(&args),
+        Command::Devices => crate::devices::run(),
+        Command::Completions { shell } => crate::manual::completions(shell),
+        Command::ManPages { directory } => crate::manual::man_pages(&directory),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        crate::output::error(&format!("{error:#}"));
         FAILED
     })
 }

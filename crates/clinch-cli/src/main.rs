@@ -7,9 +7,19 @@ mod check;
 #[cfg(supported)]
 mod cli;
 #[cfg(supported)]
+mod devices;
+#[cfg(supported)]
+mod explain;
+#[cfg(supported)]
 mod launch;
 #[cfg(supported)]
+mod manual;
+#[cfg(supported)]
+mod output;
+#[cfg(supported)]
 mod report;
+#[cfg(supported)]
+mod suppress;
 #[cfg(supported)]
 mod symbols;
 

@@ -6,13 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::io::{self, Write};
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, mem, process};
 
-use clinch_model::record::{CHANNEL_VARIABLE, Envelope, Process};
+use clinch_model::record::{CHANNEL_VARIABLE, Envelope, LOSS_EXTENSION, Process};
 use clinch_model::{Finding, Notice, Record, Rule, Severity, StackId};
 
 use crate::{call, stack};
@@ -125,8 +126,10 @@ pub fn send_all(records: &[Record]) {
     // SAFETY: as above. The program may be about to read it.
     let before = unsafe { errno.read() };
     call::as_layer(|| {
-        if let Some(Err(error)) = destination().map(|destination| append(destination, records)) {
-            complain(&error);
+        if let Some(destination) = destination()
+            && let Err(error) = append(destination, records)
+        {
+            let _ = symlink(error.to_string(), destination.path.with_extension(LOSS_EXTENSION));
         }
     });
     // SAFETY: as above.
@@ -144,12 +147,4 @@ fn append(destination: &Destination, records: &[Record]) -> io::Result<()> {
     OpenOptions::new().append(true).open(&destination.path)?.write_all(&lines)?;
     news.delivered();
     Ok(())
-}
-
-fn complain(error: &io::Error) {
-    static COMPLAINED: AtomicBool = AtomicBool::new(false);
-    // A file that is gone means that the process has outlived clinch, which said so itself.
-    if error.kind() != io::ErrorKind::NotFound && !COMPLAINED.swap(true, Relaxed) {
-        let _ = writeln!(io::stderr(), "clinch: process {} cannot send its findings: {error}", process::id());
-    }
 }

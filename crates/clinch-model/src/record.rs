@@ -7,6 +7,13 @@ use crate::finding::{Finding, Notice, StackId};
 /// The environment variable that names the file to which processes append one [`Envelope`] a line, as JSON.
 pub const CHANNEL_VARIABLE: &str = "CLINCH_CHANNEL";
 
+/// A process that cannot write to that file makes a symbolic link beside it, with this extension and the reason
+/// for its target. That needs no descriptor and no room for data.
+pub const LOSS_EXTENSION: &str = "lost";
+
+/// The environment variable that holds the path of the layer.
+pub const LAYER_VARIABLE: &str = "CLINCH_LAYER";
+
 /// The environment variable that lists the [`Mode`]s to run, separated by commas.
 pub const MODES_VARIABLE: &str = "CLINCH_MODES";
 

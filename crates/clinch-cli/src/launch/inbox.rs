@@ -1,10 +1,10 @@
 //! The receiving end of the file to which watched processes append their records.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use clinch_model::record::Envelope;
+use anyhow::{Context, Result, anyhow};
+use clinch_model::record::{Envelope, LOSS_EXTENSION};
 use tempfile::NamedTempFile;
 
 pub struct Inbox {
@@ -40,8 +40,13 @@ impl Inbox {
         })
     }
 
+    /// Says so if a process could not write to the file.
+    pub fn loss(&self) -> Option<anyhow::Error> {
+        let reason = std::fs::read_link(self.path().with_extension(LOSS_EXTENSION)).ok()?;
+        Some(anyhow!("the program could not send all of its records: {}", reason.display()))
+    }
+
     fn unread(&mut self) -> std::io::Result<u64> {
-        use std::io::Seek;
         Ok(self.file.get_ref().as_file().metadata()?.len().saturating_sub(self.file.stream_position()?))
     }
 }

@@ -9,11 +9,9 @@ use std::path::{Path, PathBuf};
 use std::{env, mem, process};
 
 use anyhow::{Context, Result};
+use clinch_model::record::LAYER_VARIABLE;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
-
-/// Names the layer in use, so that a clinch inside another can replace it.
-const LAYER_VARIABLE: &str = "CLINCH_LAYER";
 
 pub struct Layer {
     path: PathBuf,
@@ -38,6 +36,7 @@ impl Layer {
 
     /// The variables that bring it into a program, with what the user had put in them.
     pub fn environment(&self) -> [(&'static str, OsString); 4] {
+        // A clinch inside another replaces its layer.
         let outer = env::var_os(LAYER_VARIABLE).unwrap_or_default();
         let ours = self.path.as_os_str();
         let list = |name, separators: &[u8], first: Option<&OsStr>, last: Option<&OsStr>| {

@@ -2,6 +2,7 @@
 
 mod inbox;
 mod layer;
+mod reach;
 mod signals;
 mod tree;
 
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 use inbox::Inbox;
 use layer::Layer;
+pub use reach::obstacle;
 use signals::Signals;
 
 /// How often new records are read.
@@ -69,6 +71,7 @@ impl fmt::Display for Ending {
 
 /// What became of one run.
 #[derive(Clone, Debug)]
+#[allow(dead_code)]
 pub struct Outcome {
     pub ending: Ending,
     /// Whether any process was seen to call OpenCL.
@@ -132,6 +135,11 @@ impl Launcher {
     ///
     /// It is an error if the program cannot be started, or if the layer says that it failed.
     pub fn run(&mut self, mut receive: impl FnMut(Envelope) -> Reaction) -> Result<Outcome> {
+        self.run_ticking(|envelope| envelope.map_or(Reaction::Continue, &mut receive))
+    }
+
+    /// Like [`Launcher::run`], but `receive` also gets `None` many times a second.
+    pub fn run_ticking(&mut self, mut receive: impl FnMut(Option<Envelope>) -> Reaction) -> Result<Outcome> {
         let mut inbox = Inbox::new(self.directory.path())?;
         let start = Instant::now();
         let child = self.command.env(CHANNEL_VARIABLE, inbox.path()).spawn();
@@ -156,10 +164,11 @@ impl Launcher {
                     Record::Failure { reason } => drop(failure.get_or_insert(anyhow!("{reason}"))),
                     _ => {}
                 }
-                if receive(envelope) == Reaction::Kill {
+                if receive(Some(envelope)) == Reaction::Kill {
                     tree::signal_one(pid, libc::SIGKILL);
                 }
             }
+            receive(None);
             if let Some((ending, since)) = ended {
                 // A process left in the background is waited for if it uses OpenCL. A daemon is left alone.
                 let waiting = reaped.others_left
@@ -167,6 +176,7 @@ impl Launcher {
                         || kill_at.is_some()
                         || tree::descendants().iter().any(|pid| users.contains(pid)));
                 if !waiting {
+                    let failure = failure.or_else(|| inbox.loss());
                     let ending = verdict.unwrap_or(self.signals.explain(ending));
                     return failure.map_or(Ok(Outcome { ending, saw_opencl, elapsed: since - start }), Err);
                 }
@@ -205,4 +215,12 @@ fn cannot_start(program: &OsStr, error: &io::Error) -> anyhow::Error {
         io::ErrorKind::PermissionDenied => anyhow!("cannot run `{name}`: it is not executable"),
         _ => anyhow!("cannot run `{name}`: {error}"),
     }
+}
+
+/// Reads a time limit from the command line.
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number of seconds above 0")
 }

@@ -1,18 +1,36 @@
 //! Findings with their source lines, grouped: the data behind every form of the report.
 
-use std::collections::HashMap;
+mod collect;
+pub mod json;
+pub mod sarif;
+pub mod source;
+pub mod terminal;
+
 use std::path::Path;
 
-use clinch_model::record::{Envelope, Process};
-use clinch_model::{self as model, Bytes, NoticeKind, Record, Rule, Severity};
+use clinch_model::record::Process;
+use clinch_model::{Bytes, NoticeKind, Rule, Severity};
 use serde::Serialize;
 
-use crate::symbols::Symbolizer;
+pub use collect::Collector;
+
+use crate::launch::Ending;
+
+/// Findings are the same if their stacks agree down to this many of the user's own functions.
+const GROUPING_DEPTH: usize = 3;
 
 /// Directories whose code is not the user's own.
 const SYSTEM_DIRECTORIES: &[&str] =
     &["/usr/include/", "/usr/lib", "/lib/", "/lib64/", "/usr/local/include/", "/rustc/"];
-const PACKAGE_DIRECTORIES: &[&str] = &["/.cargo/registry/", "/.rustup/", "/include/c++/", "/include/CL/"];
+const PACKAGE_DIRECTORIES: &[&str] = &[
+    "/.cargo/registry/",
+    "/.rustup/",
+    "/include/c++/",
+    "/include/CL/",
+    "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3",
+];
 
 /// One function of a stack, which may have been inlined into the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -23,8 +41,8 @@ pub struct Frame {
     pub column: Option<u32>,
     pub inlined: bool,
     pub module: Option<String>,
-    /// As the module's own symbols count it.
-    pub address: u64,
+    /// As the module's own symbols count it. A line of a script has none.
+    pub address: Option<u64>,
 }
 
 impl Frame {
@@ -37,13 +55,21 @@ impl Frame {
         self.file.iter().chain(&self.module).any(|path| foreign(path))
     }
 
+    /// Its source file and line, or else its module and address.
+    pub fn place(&self) -> String {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => format!("{}:{line}", source::short_path(file)),
+            _ => format!("{}+{:#x}", self.module_name().unwrap_or("?"), self.address.unwrap_or(0)),
+        }
+    }
+
     /// The file name of its module.
     pub fn module_name(&self) -> Option<&str> {
         Path::new(self.module.as_ref()?).file_name()?.to_str()
     }
 }
 
-/// A [`model::Site`] with its stack resolved.
+/// A [`clinch_model::Site`] with its stack resolved.
 #[derive(Clone, Debug, Serialize)]
 pub struct Site {
     pub role: String,
@@ -59,7 +85,7 @@ impl Site {
     pub fn focus(&self) -> Option<usize> {
         let first = |wanted: fn(&Frame) -> bool| self.stack.iter().position(wanted);
         first(|frame| frame.line.is_some() && !frame.is_foreign())
-            .or_else(|| first(|frame| !frame.is_foreign() && frame.function.as_deref() != Some("_start")))
+            .or_else(|| first(|frame| !frame.is_foreign()))
             .or_else(|| first(|_| true))
     }
 
@@ -68,16 +94,27 @@ impl Site {
         self.focus().map(|index| &self.stack[index])
     }
 
-    /// What makes two sites the same place: the frames down to the one shown, by source line where there is one.
-    fn place(&self) -> Vec<Frame> {
-        let frames = self.focus().map_or(&[][..], |index| &self.stack[..=index]);
+    /// What happened there, in words.
+    pub fn description(&self) -> String {
+        match (&*self.label, &*self.call) {
+            ("", "") => format!("{} here", self.role),
+            ("", call) => format!("{} by `{call}`", self.role),
+            (label, _) => label.into(),
+        }
+    }
+
+    /// What makes two sites the same: their innermost frames, by source line where there is one, since an
+    /// optimizer copies code.
+    fn identity(&self) -> Vec<Frame> {
+        let depth = self.focus().map_or(0, |index| index + GROUPING_DEPTH);
         let by_line =
             |frame: &Frame| Frame { file: frame.file.clone(), line: frame.line, ..Frame::default() };
-        frames.iter().map(|frame| if frame.line.is_some() { by_line(frame) } else { frame.clone() }).collect()
+        let frames = self.stack.iter().take(depth);
+        frames.map(|frame| if frame.line.is_some() { by_line(frame) } else { frame.clone() }).collect()
     }
 }
 
-/// A [`model::Object`] with its site resolved.
+/// A [`clinch_model::Object`] with its site resolved.
 #[derive(Clone, Debug, Serialize)]
 pub struct Object {
     pub kind: String,
@@ -104,11 +141,48 @@ pub struct Finding {
     pub process: Process,
 }
 
+/// What the findings that are counted as one have in common.
+type Group = (Rule, Severity, bool, Vec<Vec<Frame>>);
+
+impl Finding {
+    fn group(&self) -> Group {
+        (self.rule, self.severity, self.pedantic, self.sites.iter().map(Site::identity).collect())
+    }
+
+    /// The place in `sites` of the one where it went wrong.
+    pub fn primary(&self) -> Option<usize> {
+        self.sites.iter().rposition(|site| !site.stack.is_empty())
+    }
+
+    /// The bytes and the object concerned, in words.
+    pub fn subject(&self) -> Option<String> {
+        let object = self.object.as_ref().map(|object| {
+            let name = object.name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+            let size = object.size.map(|size| format!(" of {}", counted(size, "byte"))).unwrap_or_default();
+            format!("the {}{name}{size}", object.kind)
+        });
+        let host = |address, length| format!("{} of host memory at {address:#x}", counted(length, "byte"));
+        let whole = self.object.as_ref().and_then(|object| object.size);
+        match (self.bytes, object) {
+            (Some(Bytes::Host { address, length }), Some(object)) => {
+                Some(format!("{}, and {object}", host(address, length)))
+            }
+            (Some(Bytes::Host { address, length }), None) => Some(host(address, length)),
+            (Some(Bytes::Object { offset: 0, length }), object) if Some(length) == whole => object,
+            (Some(Bytes::Object { offset, length }), object) => {
+                let end = offset.saturating_add(length);
+                Some(format!("bytes {offset}..{end} of {}", object.as_deref().unwrap_or("the object")))
+            }
+            (None, object) => object,
+        }
+    }
+}
+
 fn pid_of<S: serde::Serializer>(process: &Process, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_u32(process.pid)
 }
 
-/// A [`model::Notice`] with its site resolved.
+/// A [`clinch_model::Notice`] with its site resolved.
 #[derive(Clone, Debug, Serialize)]
 pub struct Notice {
     pub kind: NoticeKind,
@@ -116,68 +190,30 @@ pub struct Notice {
     pub site: Option<Site>,
 }
 
-/// Gathers records into findings and notices.
-#[derive(Default)]
-pub struct Collector {
+/// All that one run of `clinch check` learned.
+pub struct Report {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// How the program ended, unless clinch itself failed.
+    pub ending: Option<Ending>,
+    /// Why clinch could not do its job, in which case the findings may be incomplete.
+    pub failure: Option<String>,
     pub findings: Vec<Finding>,
     pub notices: Vec<Notice>,
-    pub symbols: Symbolizer,
-    groups: HashMap<Group, usize>,
-    provisional: std::collections::BTreeMap<(Process, u64), model::Finding>,
+    /// How many times a suppressed finding happened.
+    pub suppressed: u64,
+    /// How many processes used OpenCL.
+    pub processes: usize,
+    /// How many OpenCL calls were checked, if every process lived to tell.
+    pub calls: Option<u64>,
 }
 
-type Group = (Rule, Severity, bool, Vec<Vec<Frame>>);
-
-impl Collector {
-    pub fn absorb(&mut self, envelope: Envelope) {
-        self.symbols.absorb(&envelope);
-        let process = envelope.process;
-        match envelope.record {
-            Record::Finding(finding) => self.add(process, *finding),
-            Record::Provisional { id, finding } => drop(self.provisional.insert((process, id), *finding)),
-            Record::Withdrawn { id } => drop(self.provisional.remove(&(process, id))),
-            Record::Notice(notice) => {
-                let site = notice.site.map(|site| self.symbols.site(process, &site));
-                self.notices.push(Notice { kind: notice.kind, message: notice.message, site });
-            }
-            _ => {}
-        }
-    }
-
-    pub fn finish(&mut self) {
-        for ((process, _), finding) in std::mem::take(&mut self.provisional) {
-            self.add(process, finding);
-        }
-    }
-
-    fn add(&mut self, process: Process, raw: model::Finding) {
-        let sites: Vec<_> = raw.sites.iter().map(|site| self.symbols.site(process, site)).collect();
-        let key = (raw.rule, raw.severity, raw.pedantic, sites.iter().map(Site::place).collect());
-        let index = *self.groups.entry(key).or_insert(self.findings.len());
-        if let Some(known) = self.findings.get_mut(index) {
-            known.count += raw.count;
-            return;
-        }
-        let object = raw.object.map(|object| Object {
-            kind: object.kind.into(),
-            name: object.name,
-            size: object.size,
-            created: object.created.map(|site| self.symbols.site(process, &site)),
-        });
-        let model::Finding { rule, severity, count, message, pedantic, bytes, why, notes, fix, .. } = raw;
-        self.findings.push(Finding {
-            rule,
-            severity,
-            count,
-            message,
-            pedantic,
-            sites,
-            bytes,
-            object,
-            why,
-            notes,
-            fix,
-            process,
-        });
-    }
+/// `1 byte`, `2 bytes`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
 }

@@ -1,0 +1,245 @@
+//! The report as text, in the manner of a compiler.
+
+use std::collections::{BTreeSet, HashMap};
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Snippet};
+use clinch_model::{NoticeKind, Severity};
+
+use super::source::{Sources, short_path};
+use super::{Finding, Frame, Notice, Report, Site, counted};
+use crate::launch::Ending;
+use crate::output::{diagnose, printable, say};
+
+/// The terminal gets this many findings, errors first. The files get all.
+const MOST_FINDINGS: usize = 50;
+
+/// Lines of one stack.
+const MOST_FRAMES: usize = 8;
+
+/// The width at which notes are wrapped.
+const NOTE_WIDTH: usize = 100;
+
+/// Shows findings, each once, whether during the run or after it.
+#[derive(Default)]
+pub struct Terminal {
+    sources: Sources,
+    /// The count that each was shown with.
+    shown: HashMap<super::Group, u64>,
+    without_lines: BTreeSet<String>,
+}
+
+/// A site as it is shown.
+struct Mark<'a> {
+    site: &'a Site,
+    /// Such as `(1)`, to tell the order of events from the order of lines.
+    number: Option<String>,
+    text: String,
+    primary: bool,
+}
+
+impl Terminal {
+    /// Shows a finding, unless it has been shown or too many have.
+    pub fn show(&mut self, finding: &Finding) {
+        let group = finding.group();
+        if self.shown.len() >= MOST_FINDINGS || self.shown.contains_key(&group) {
+            return;
+        }
+        self.shown.insert(group, finding.count);
+        let marks = marks(finding);
+        for frame in marks.iter().filter_map(|mark| mark.site.frame()) {
+            match (&frame.file, frame.line) {
+                (Some(file), Some(_)) => self.sources.load(file),
+                _ => self.without_lines.extend(frame.module_name().map(String::from)),
+            }
+        }
+        let level = match finding.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        let title = level.primary_title(printable(&finding.message)).id(finding.rule.name());
+        diagnose(&[title.elements(self.snippets(&marks)).elements(self.notes(finding, &marks))]);
+        say("");
+    }
+
+    /// Shows what is left of the report, and sums it up.
+    pub fn conclude(mut self, report: &Report) {
+        let mut findings: Vec<_> = report.findings.iter().collect();
+        if findings.len() > MOST_FINDINGS {
+            findings.sort_by_key(|finding| finding.severity != Severity::Error);
+        }
+        findings.iter().for_each(|finding| self.show(finding));
+        for finding in &findings {
+            if self.shown.get(&finding.group()).is_some_and(|&count| count != finding.count) {
+                let frame = finding.primary().and_then(|index| finding.sites[index].frame());
+                let place = frame.map(|frame| format!(" at {}", frame.place())).unwrap_or_default();
+                remark(
+                    Level::NOTE,
+                    &format!("`{}`{place} happened {} times in all", finding.rule, finding.count),
+                );
+            }
+        }
+        let hidden = findings.iter().filter(|finding| !self.shown.contains_key(&finding.group())).count();
+        if hidden > 0 {
+            remark(Level::NOTE, &format!("{hidden} more not shown; `--json FILE` gives them all"));
+        }
+        report.notices.iter().for_each(show_notice);
+        if !self.without_lines.is_empty() {
+            let modules = Vec::from_iter(self.without_lines).join(", ");
+            remark(Level::HELP, &format!("for source lines, build with `-g`: {modules}"));
+        }
+        if let Some(finding) = findings.first() {
+            remark(
+                Level::HELP,
+                &format!("for a wrong and a right example, run `clinch explain {}`", finding.rule),
+            );
+        }
+        if report.failure.is_none() || !findings.is_empty() {
+            remark(Level::INFO.with_name("clinch"), &summary(report));
+        }
+    }
+
+    fn span(&self, mark: &Mark<'_>) -> Option<std::ops::Range<usize>> {
+        let frame = mark.site.frame()?;
+        self.sources.get(frame.file.as_ref()?)?.span(frame.line?, frame.column, &mark.site.call)
+    }
+
+    /// One quotation for each file, the primary site's first.
+    fn snippets<'a>(&'a self, marks: &'a [Mark<'a>]) -> Vec<Element<'a>> {
+        let file_of = |mark: &Mark<'a>| mark.site.frame()?.file.as_deref();
+        let mut quoted: Vec<_> =
+            marks.iter().filter_map(|mark| Some((file_of(mark)?, self.span(mark)?, mark))).collect();
+        quoted.sort_by_key(|(_, _, mark)| !mark.primary);
+        let mut elements = Vec::new();
+        if let Some(frame) = marks
+            .iter()
+            .find(|mark| mark.primary && self.span(mark).is_none())
+            .and_then(|mark| mark.site.frame())
+        {
+            elements.push(Origin::path(printable(&frame.place())).into());
+        }
+        while let Some(&(file, ..)) = quoted.first() {
+            let annotations = quoted.extract_if(.., |(other, ..)| *other == file).map(|(_, span, mark)| {
+                let kind = if mark.primary { AnnotationKind::Primary } else { AnnotationKind::Context };
+                kind.span(span).label(printable(&mark.text))
+            });
+            let text = self.sources.get(file).map_or("", |source| &source.text);
+            elements.push(
+                Snippet::source(text).path(printable(short_path(file))).annotations(annotations).into(),
+            );
+        }
+        elements
+    }
+
+    fn notes(&self, finding: &Finding, marks: &[Mark<'_>]) -> Vec<Element<'static>> {
+        let note = |text: &str| Level::NOTE.message(printable(text)).into();
+        let mut notes = Vec::new();
+        for mark in marks {
+            let stack = stack_lines(mark.site);
+            let listed =
+                |heading: &str| stack.iter().fold(heading.to_string(), |text, line| text + "\n  " + line);
+            if self.span(mark).is_none() {
+                notes.push(note(&listed(&mark.text)));
+            } else if stack.len() > 1 && (mark.number.is_some() || mark.primary) {
+                let heading =
+                    format!("stack{}:", mark.number.as_ref().map(|n| format!(" of {n}")).unwrap_or_default());
+                notes.push(note(&listed(&heading)));
+            }
+        }
+        let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
+        let repeats = (finding.count > 1).then(|| format!("this happened {} times", finding.count));
+        let remarks = subject.iter().chain(&finding.why).chain(&finding.notes).chain(&repeats);
+        notes.extend(remarks.map(|text| note(&wrap(text))));
+        notes.extend(finding.fix.iter().map(|fix| Level::HELP.message(printable(&wrap(fix))).into()));
+        notes
+    }
+}
+
+fn marks(finding: &Finding) -> Vec<Mark<'_>> {
+    let threads: BTreeSet<_> =
+        finding.sites.iter().map(|site| site.thread).filter(|&thread| thread != 0).collect();
+    let numbered = finding.sites.iter().enumerate().map(|(index, site)| {
+        let number = (finding.sites.len() > 1).then(|| format!("({})", index + 1));
+        let mut text = number.iter().cloned().chain([site.description()]).collect::<Vec<_>>().join(" ");
+        if threads.len() > 1 && site.thread != 0 {
+            text += &format!(", on thread {}", site.thread);
+        }
+        Mark { site, number, text, primary: Some(index) == finding.primary() }
+    });
+    let created = finding.object.as_ref().and_then(|object| {
+        let site = object.created.as_ref().filter(|made| !made.stack.is_empty())?;
+        let new = finding.sites.iter().all(|other| other.stack != site.stack);
+        new.then(|| Mark {
+            site,
+            number: None,
+            text: format!("the {} was made here", object.kind),
+            primary: false,
+        })
+    });
+    numbered.chain(created).collect()
+}
+
+/// The stack in few lines: a run of frames that are not the user's shows as the one by which it was entered.
+fn stack_lines(site: &Site) -> Vec<String> {
+    let focus = site.focus().unwrap_or(0);
+    let ours = |index: usize| site.stack.get(index).is_some_and(|frame| !frame.is_foreign());
+    let all_foreign = !ours(focus);
+    let wanted = |&(index, _): &(usize, &Frame)| all_foreign || ours(index) || index + 1 == focus;
+    let line = |(_, frame): (usize, &Frame)| match &frame.function {
+        Some(function) => format!("in {} at {}", crate::symbols::plain_name(function), frame.place()),
+        None => format!("at {}", frame.place()),
+    };
+    let mut lines: Vec<_> = site.stack.iter().enumerate().filter(wanted).map(line).collect();
+    if lines.len() > MOST_FRAMES {
+        let rest = lines.split_off(MOST_FRAMES - 1).len();
+        lines.push(format!("and {rest} more"));
+    }
+    lines
+}
+
+fn wrap(text: &str) -> String {
+    textwrap::fill(
+        text,
+        textwrap::Options::new(NOTE_WIDTH)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation),
+    )
+}
+
+fn remark(level: Level<'_>, text: &str) {
+    diagnose(&[Group::with_title(level.secondary_title(printable(text)))]);
+}
+
+/// Shows a notice on one line.
+pub fn show_notice(notice: &Notice) {
+    let level = match notice.kind {
+        NoticeKind::Unchecked => Level::WARNING.with_name("unchecked"),
+        NoticeKind::Note => Level::NOTE,
+    };
+    let place = notice.site.as_ref().and_then(Site::frame).map(|frame| format!(" ({})", frame.place()));
+    remark(level, &format!("{}{}", notice.message, place.unwrap_or_default()));
+}
+
+fn summary(report: &Report) -> String {
+    let tally = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
+        let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
+        (count > 0).then(|| counted(count as u64, severity.name()))
+    });
+    let mut text = match tally.collect::<Vec<_>>() {
+        _ if report.processes == 0 => "nothing was checked, because no process called OpenCL".into(),
+        tally if tally.is_empty() => "no findings".into(),
+        tally => tally.join(" and "),
+    };
+    if let Some(calls) = report.calls.filter(|_| report.processes > 0) {
+        text += &format!(" in {}", counted(calls, "OpenCL call"));
+    }
+    if report.processes > 1 {
+        text += &format!(" from {} processes", report.processes);
+    }
+    if report.suppressed > 0 {
+        text += &format!(", {} suppressed", report.suppressed);
+    }
+    match report.ending {
+        None | Some(Ending::Exited(0)) => text,
+        Some(ending) => format!("{text}; the program {ending}"),
+    }
+}
