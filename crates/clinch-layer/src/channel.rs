@@ -47,6 +47,11 @@ fn destination() -> Option<&'static Destination> {
     DESTINATION.get_or_init(find).as_ref()
 }
 
+/// Reads the environment now, before the program can clear it.
+pub(crate) fn locate() {
+    destination();
+}
+
 /// Says that this process has begun to use OpenCL.
 pub(crate) fn open() {
     let command = env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();

@@ -17,6 +17,30 @@ pub const LAYER_VARIABLE: &str = "CLINCH_LAYER";
 /// The environment variable that lists the [`Mode`]s to run, separated by commas.
 pub const MODES_VARIABLE: &str = "CLINCH_MODES";
 
+/// How the variables begin that are put back when a process starts a child without them.
+pub const VARIABLE_PREFIX: &str = "CLINCH_";
+
+/// An item that a watched process needs in a variable that lists items between colons.
+#[derive(Clone, Copy, Debug)]
+pub struct Addition {
+    /// The name of the variable.
+    pub variable: &'static str,
+    /// The item, if it is not the path of the layer.
+    pub item: Option<&'static str>,
+    /// Whether it goes before the user's own items.
+    pub first: bool,
+}
+
+/// What brings the layer into a process.
+pub const ADDITIONS: [Addition; 3] = [
+    // First, so that the layer's `free` comes before that of a preloaded allocator.
+    Addition { variable: "LD_PRELOAD", item: None, first: true },
+    // Last, which is nearest the program.
+    Addition { variable: "OPENCL_LAYERS", item: None, first: false },
+    // AddressSanitizer otherwise refuses to start behind a preloaded library.
+    Addition { variable: "ASAN_OPTIONS", item: Some("verify_asan_link_order=0"), first: false },
+];
+
 /// A job that the layer can do inside a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -66,6 +90,17 @@ pub struct RawFrame {
     pub address: u64,
 }
 
+/// A line of Python that is running.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScriptFrame {
+    /// Its file.
+    pub file: String,
+    /// Its function.
+    pub function: String,
+    /// Its number, or 0 if unknown.
+    pub line: u32,
+}
+
 /// One message. Modules and stacks arrive before the records that mention them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,6 +128,8 @@ pub enum Record {
         id: StackId,
         /// Innermost first.
         frames: Vec<RawFrame>,
+        /// What the interpreter among those frames was running, innermost first.
+        script: Vec<ScriptFrame>,
     },
     /// A breach of a rule.
     Finding(Box<Finding>),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, mem, process};
 
 use anyhow::{Context, Result};
-use clinch_model::record::LAYER_VARIABLE;
+use clinch_model::record::{ADDITIONS, LAYER_VARIABLE};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
 
@@ -35,25 +35,18 @@ impl Layer {
     }
 
     /// The variables that bring it into a program, with what the user had put in them.
-    pub fn environment(&self) -> [(&'static str, OsString); 4] {
+    pub fn environment(&self) -> impl Iterator<Item = (&'static str, OsString)> {
         // A clinch inside another replaces its layer.
         let outer = env::var_os(LAYER_VARIABLE).unwrap_or_default();
-        let ours = self.path.as_os_str();
-        let list = |name, separators: &[u8], first: Option<&OsStr>, last: Option<&OsStr>| {
-            let before = env::var_os(name).unwrap_or_default();
-            let kept = before.as_bytes().split(|byte| separators.contains(byte)).map(OsStr::from_bytes);
-            let kept = kept.filter(|item| !item.is_empty() && *item != outer);
-            (name, first.into_iter().chain(kept).chain(last).collect::<Vec<_>>().join(OsStr::new(":")))
-        };
-        [
-            // First, so that the layer's `free` comes before that of a preloaded allocator.
-            list("LD_PRELOAD", b": ", Some(ours), None),
-            // Last, which is nearest the program.
-            list("OPENCL_LAYERS", b":", None, Some(ours)),
-            // AddressSanitizer otherwise refuses to start behind a preloaded library.
-            list("ASAN_OPTIONS", b"", None, Some(OsStr::new("verify_asan_link_order=0"))),
-            (LAYER_VARIABLE, ours.into()),
-        ]
+        let lists = ADDITIONS.map(|addition| {
+            let ours = addition.item.map_or(self.path.as_os_str(), OsStr::new);
+            let before = env::var_os(addition.variable).unwrap_or_default();
+            let items = before.as_bytes().split(|&byte| byte == b':').map(OsStr::from_bytes);
+            let mut items: Vec<_> = items.filter(|item| !item.is_empty() && *item != outer).collect();
+            items.insert(if addition.first { 0 } else { items.len() }, ours);
+            (addition.variable, items.join(OsStr::new(":")))
+        });
+        lists.into_iter().chain([(LAYER_VARIABLE, self.path.clone().into())])
     }
 }
 

@@ -19,11 +19,20 @@ use crate::launch::Ending;
 /// Findings are the same if their stacks agree down to this many of the user's own functions.
 const GROUPING_DEPTH: usize = 3;
 
-/// Directories whose code is not the user's own.
-const SYSTEM_DIRECTORIES: &[&str] =
-    &["/usr/include/", "/usr/lib", "/lib/", "/lib64/", "/usr/local/include/", "/rustc/"];
+/// How the paths begin, and what they contain, of code that is not the user's own.
+const SYSTEM_DIRECTORIES: &[&str] = &[
+    "/usr/include/",
+    "/usr/lib",
+    "/lib/",
+    "/lib64/",
+    "/usr/local/include/",
+    "/rustc/",
+    "<frozen ",
+    "<pyopencl ",
+];
 const PACKAGE_DIRECTORIES: &[&str] = &[
     "/.cargo/registry/",
+    "/.cargo/git/",
     "/.rustup/",
     "/include/c++/",
     "/include/CL/",

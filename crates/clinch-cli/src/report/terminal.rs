@@ -225,7 +225,9 @@ fn summary(report: &Report) -> String {
         (count > 0).then(|| counted(count as u64, severity.name()))
     });
     let mut text = match tally.collect::<Vec<_>>() {
-        _ if report.processes == 0 => "nothing was checked, because no process called OpenCL".into(),
+        _ if report.processes == 0 => {
+            "nothing was checked, because no process was seen calling OpenCL".into()
+        }
         tally if tally.is_empty() => "no findings".into(),
         tally => tally.join(" and "),
     };

@@ -4,7 +4,7 @@ mod module;
 
 use std::collections::HashMap;
 
-use clinch_model::record::{Envelope, Process, RawFrame};
+use clinch_model::record::{Envelope, Process, RawFrame, ScriptFrame};
 use clinch_model::{self as model, Record, StackId};
 
 use crate::report::{Frame, Site};
@@ -14,7 +14,7 @@ use module::Module;
 #[derive(Default)]
 pub struct Symbolizer {
     paths: HashMap<(Process, u16), String>,
-    stacks: HashMap<(Process, StackId), Vec<RawFrame>>,
+    stacks: HashMap<(Process, StackId), (Vec<RawFrame>, Vec<ScriptFrame>)>,
     modules: HashMap<String, Module>,
 }
 
@@ -23,7 +23,9 @@ impl Symbolizer {
     pub fn absorb(&mut self, envelope: &Envelope) {
         match &envelope.record {
             Record::Module { id, path } => drop(self.paths.insert((envelope.process, *id), path.clone())),
-            Record::Stack { id, frames } => drop(self.stacks.insert((envelope.process, *id), frames.clone())),
+            Record::Stack { id, frames, script } => {
+                drop(self.stacks.insert((envelope.process, *id), (frames.clone(), script.clone())))
+            }
             _ => {}
         }
     }
@@ -41,9 +43,14 @@ impl Symbolizer {
 
     /// The frames of a stack, innermost first and with inlined ones, from the OpenCL call out to `main`.
     pub fn stack(&mut self, process: Process, stack: StackId) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        for raw in self.stacks.get(&(process, stack)).into_iter().flatten() {
+        let Some((native, script)) = self.stacks.get(&(process, stack)) else { return Vec::new() };
+        let (mut frames, mut script_at) = (Vec::new(), None);
+        for raw in native {
             match self.paths.get(&(process, raw.module)) {
+                // The lines of the script say what the interpreter was doing better than its own frames do.
+                Some(path) if !script.is_empty() && is_interpreter(path) => {
+                    script_at = script_at.or(Some(frames.len()))
+                }
                 Some(path) => {
                     let module = self.modules.entry(path.clone()).or_insert_with(|| Module::open(path));
                     frames.extend_from_slice(module.frames(raw.address));
@@ -51,8 +58,19 @@ impl Symbolizer {
                 None => frames.push(Frame { address: Some(raw.address), ..Frame::default() }),
             }
         }
+        let script_at = script_at.unwrap_or(frames.len());
+        frames.splice(script_at..script_at, script.iter().map(script_frame));
         trimmed(frames)
     }
+}
+
+fn is_interpreter(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.trim_start_matches("lib").starts_with("python"))
+}
+
+fn script_frame(frame: &ScriptFrame) -> Frame {
+    let line = Some(frame.line).filter(|&line| line != 0);
+    Frame { function: Some(frame.function.clone()), file: Some(frame.file.clone()), line, ..Frame::default() }
 }
 
 /// Drops the loader's frames from the inner end, and those that start a process or thread from the outer end.

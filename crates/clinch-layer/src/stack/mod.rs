@@ -7,7 +7,9 @@
 mod arch;
 mod intern;
 mod modules;
+mod python;
 mod rules;
+mod words;
 
 use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
@@ -17,9 +19,12 @@ use clinch_model::{Record, StackId};
 
 use arch::Registers;
 pub(crate) use modules::{for_each_object, forget_unloaded};
+pub(crate) use python::detect as detect_python;
+pub use words::native_frames as frames;
 
 /// Frames kept for one stack, from the innermost.
 const MAX_FRAMES: usize = 48;
+const MAX_PYTHON_FRAMES: usize = 12;
 
 /// One active call of the program.
 #[derive(Clone, Copy, Debug)]
@@ -56,27 +61,27 @@ pub fn walk(visit: impl FnMut(Frame) -> bool) {
     unsafe { walk_from(Registers::current(), visit) }
 }
 
-/// The frames of a stack, innermost first.
-pub fn frames(stack: StackId) -> impl Iterator<Item = RawFrame> {
-    intern::words(stack).map(|word| RawFrame { module: (word >> 48) as u16, address: word << 16 >> 16 })
-}
-
 /// # Safety
 /// `registers` describe a live frame of this thread.
 #[inline(always)]
 unsafe fn capture_from(registers: Registers) -> StackId {
-    let mut words = [const { MaybeUninit::<u64>::uninit() }; MAX_FRAMES];
+    let mut words = [MaybeUninit::<u64>::uninit(); MAX_FRAMES + 2 * MAX_PYTHON_FRAMES];
     let mut length = 0;
-    let keep = |frame: Frame| {
-        words[length].write(u64::from(frame.raw.module) << 48 | frame.raw.address << 16 >> 16);
+    let keep_native = |frame: Frame| {
+        words[length].write(words::native(frame.raw));
         length += 1;
         length < MAX_FRAMES
     };
-    // SAFETY: the caller vouches for the registers, and `keep` wrote the first `length` words.
-    unsafe {
-        walk_from(registers, keep);
-        intern::id(std::slice::from_raw_parts(words.as_ptr().cast(), length))
-    }
+    // SAFETY: the caller vouches for the registers.
+    unsafe { walk_from(registers, keep_native) };
+    let end = length + 2 * MAX_PYTHON_FRAMES;
+    python::walk(|file, function, line| {
+        words[length..length + 2].copy_from_slice(&words::script(file, function, line).map(MaybeUninit::new));
+        length += 2;
+        length < end
+    });
+    // SAFETY: the first `length` words were written above.
+    intern::id(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), length) })
 }
 
 /// # Safety
@@ -120,7 +125,11 @@ impl News {
     pub fn records(&self) -> Vec<Record> {
         let modules = self.modules.iter().map(|&id| Record::Module { id, path: modules::path(id) });
         modules
-            .chain(self.stacks.iter().map(|&id| Record::Stack { id, frames: frames(id).collect() }))
+            .chain(self.stacks.iter().map(|&id| Record::Stack {
+                id,
+                frames: frames(id).collect(),
+                script: words::script_frames(id),
+            }))
             .collect()
     }
 

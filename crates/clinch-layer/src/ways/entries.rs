@@ -8,7 +8,7 @@ use clinch_model::Notice;
 use clinch_sys::*;
 
 use super::callbacks::wrapped;
-use crate::{call, channel, exit, guard, modes};
+use crate::{call, channel, exit, guard, modes, stack};
 
 struct Chain {
     /// For the program's calls.
@@ -28,6 +28,7 @@ pub fn start(driver: &Table) -> bool {
             guard::report_panics();
             exit::claim();
             channel::open();
+            stack::detect_python();
             if !super::preloaded() {
                 channel::notice(Notice::unchecked(
                     "a process dropped clinch from LD_PRELOAD, so memory that it frees is not seen; \

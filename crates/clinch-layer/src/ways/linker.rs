@@ -89,8 +89,13 @@ pub fn next_symbol(name: &CStr) -> *mut c_void {
 
 /// Whether the layer's interposers are in force. If not, it got in only through `OPENCL_LAYERS`.
 pub fn preloaded() -> bool {
+    in_layer(global_symbol(c"clGetLayerInfo"))
+}
+
+/// What the program itself would find under this name, or null.
+pub fn global_symbol(name: &CStr) -> *mut c_void {
     // The executable's handle searches the global libraries, and unlike `RTLD_DEFAULT` not the caller's own.
-    Library::with_loaded(c"", |global| Some(in_layer(global.symbol(c"clGetLayerInfo")))).unwrap_or(false)
+    Library::with_loaded(c"", |global| Some(global.symbol(name))).unwrap_or(ptr::null_mut())
 }
 
 /// `dlsym` answers according to who called it, so the real one has to be reached by a jump.

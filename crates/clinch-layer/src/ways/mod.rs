@@ -10,10 +10,11 @@
 //! ```
 
 mod callbacks;
+mod children;
 mod entries;
 mod exports;
 mod layer;
 mod linker;
 mod loader;
 
-pub use linker::{next_symbol, preloaded};
+pub use linker::{global_symbol, next_symbol, preloaded};
