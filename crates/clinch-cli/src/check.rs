@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::ValueHint;
-use clinch_model::record::{Envelope, Mode};
+use clinch_model::record::{Envelope, Mode, Process};
 use clinch_model::{Record, Severity};
 
 use crate::launch::{self, Launcher, Outcome, Reaction};
@@ -104,11 +104,19 @@ struct Watch {
     arrivals: Vec<Instant>,
     /// How many of them have been shown.
     shown: usize,
+    /// The provisional findings that have been shown.
+    suspected: Vec<(Process, u64)>,
 }
 
 impl Watch {
     fn new(collector: Collector) -> Watch {
-        Watch { collector, terminal: Terminal::default(), arrivals: Vec::new(), shown: 0 }
+        Watch {
+            collector,
+            terminal: Terminal::default(),
+            arrivals: Vec::new(),
+            shown: 0,
+            suspected: Vec::new(),
+        }
     }
 
     fn step(&mut self, envelope: Option<Envelope>) -> Reaction {
@@ -123,10 +131,18 @@ impl Watch {
         {
             self.show(self.arrivals.len());
             self.terminal.show(&finding);
+            if let Record::Provisional { id, .. } = envelope.record {
+                self.suspected.push((envelope.process, id));
+            }
             if finding.severity == Severity::Error && matches!(envelope.record, Record::Finding(_)) {
                 output::say("clinch: the process can never go on, so it is being killed");
                 reaction = Reaction::Kill;
             }
+        }
+        if let Record::Withdrawn { id } = envelope.record
+            && self.suspected.extract_if(.., |shown| *shown == (envelope.process, id)).count() > 0
+        {
+            output::say("clinch: that wait has ended after all, so it does not count");
         }
         self.collector.absorb(envelope);
         self.arrivals.resize_with(self.collector.findings.len(), Instant::now);

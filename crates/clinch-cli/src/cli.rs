@@ -11,7 +11,7 @@ with 125 if clinch itself could not do its job.";
 
 /// Finds asynchrony bugs in any unmodified OpenCL program.
 #[derive(Parser)]
-#[command(name = "clinch", version, after_long_help = EXIT_STATUS)]
+#[command(name = "clinch", bin_name = "clinch", version, after_long_help = EXIT_STATUS)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

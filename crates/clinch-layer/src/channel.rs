@@ -8,7 +8,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, mem, process};
@@ -54,6 +54,10 @@ pub(crate) fn locate() {
 
 /// Says that this process has begun to use OpenCL.
 pub(crate) fn open() {
+    static OPENED: AtomicBool = AtomicBool::new(false);
+    if OPENED.swap(true, Relaxed) {
+        return;
+    }
     let command = env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     send(&Record::Started { command });
 }

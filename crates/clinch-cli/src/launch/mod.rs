@@ -18,6 +18,7 @@ use clinch_model::Record;
 use clinch_model::record::{CHANNEL_VARIABLE, Envelope, MODES_VARIABLE, Mode};
 use tempfile::TempDir;
 
+use crate::output::say;
 use inbox::Inbox;
 use layer::Layer;
 pub use reach::obstacle;
@@ -145,7 +146,7 @@ impl Launcher {
         let child = self.command.env(CHANNEL_VARIABLE, inbox.path()).spawn();
         let root = child.map_err(|error| cannot_start(self.command.get_program(), &error))?.id();
 
-        let (mut users, mut saw_opencl, mut failure) = (BTreeSet::new(), false, None);
+        let (mut users, mut failure) = (Users::default(), None);
         let (mut ended, mut verdict, mut kill_at) = (None, None, None);
         loop {
             let reaped = tree::reap(root);
@@ -160,7 +161,7 @@ impl Launcher {
                 };
                 let pid = envelope.process.pid;
                 match &envelope.record {
-                    Record::Started { .. } => saw_opencl |= users.insert(pid),
+                    Record::Started { .. } => users.pids.extend([pid]),
                     Record::Failure { reason } => drop(failure.get_or_insert(anyhow!("{reason}"))),
                     _ => {}
                 }
@@ -170,15 +171,14 @@ impl Launcher {
             }
             receive(None);
             if let Some((ending, since)) = ended {
-                // A process left in the background is waited for if it uses OpenCL. A daemon is left alone.
-                let waiting = reaped.others_left
-                    && (since.elapsed() < GRACE
-                        || kill_at.is_some()
-                        || tree::descendants().iter().any(|pid| users.contains(pid)));
-                if !waiting {
+                let settling = since.elapsed() < GRACE || kill_at.is_some();
+                if !reaped.others_left || !(settling || users.keep_waiting()) {
                     let failure = failure.or_else(|| inbox.loss());
                     let ending = verdict.unwrap_or(self.signals.explain(ending));
-                    return failure.map_or(Ok(Outcome { ending, saw_opencl, elapsed: since - start }), Err);
+                    return failure.map_or(
+                        Ok(Outcome { ending, saw_opencl: !users.pids.is_empty(), elapsed: since - start }),
+                        Err,
+                    );
                 }
             }
             if verdict.is_none() && self.time_limit.is_some_and(|limit| start.elapsed() > limit) {
@@ -193,6 +193,26 @@ impl Launcher {
                 kill_at.get_or_insert(Instant::now() + GRACE);
             }
         }
+    }
+}
+
+/// The processes that have called OpenCL.
+#[derive(Default)]
+struct Users {
+    pids: BTreeSet<u32>,
+    announced: bool,
+}
+
+impl Users {
+    /// Whether one is still running after the program has ended. Other processes may be daemons, and are left.
+    fn keep_waiting(&mut self) -> bool {
+        let Some(pid) = tree::descendants().into_iter().find(|pid| self.pids.contains(pid)) else {
+            return false;
+        };
+        if !std::mem::replace(&mut self.announced, true) {
+            say(&format!("clinch: waiting for process {pid}, which still uses OpenCL; Ctrl-C stops it"));
+        }
+        true
     }
 }
 

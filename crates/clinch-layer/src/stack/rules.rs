@@ -9,6 +9,8 @@ use super::arch::{self, Registers};
 use super::modules::{self, Object};
 
 const CACHE_BITS: u32 = 14;
+/// A frame that seems larger comes from a register that does not hold what the tables say.
+const LARGEST_FRAME: usize = 1 << 30;
 const WORD: usize = size_of::<usize>();
 
 /// Each slot holds a rule and its address mixed with it, so that a torn update reads as a miss.
@@ -76,7 +78,9 @@ impl Rule {
             }
             _ => return None,
         };
-        if end < frame.sp || end % WORD != 0 {
+        // Only a function that still has its return address in a register can have an empty frame.
+        let smallest = if frame.link == 0 { WORD } else { 0 };
+        if !(smallest..LARGEST_FRAME).contains(&end.wrapping_sub(frame.sp)) || end % WORD != 0 {
             return None;
         }
         let saved = |slot: usize| (slot != 0).then(|| read(end - slot * WORD));

@@ -43,6 +43,8 @@ fn connect() -> &'static Table {
     if call::inside() {
         return &loader.functions;
     }
+    // Said now, because loading the drivers can take long, or crash.
+    call::as_layer(channel::open);
     if let Some(list_platforms) = loader.functions.clGetPlatformIDs {
         // A loader starts its layers in its first call, and from then on sends every call to them.
         LAYER_WAS_STARTED.set(false);
