@@ -21,6 +21,8 @@ pub struct Cli {
 enum Command {
     /// Run a program, and report where it breaks OpenCL's rules of order and lifetime
     Check(crate::check::Args),
+    /// Run a program under the worst driver that the specification allows, until it fails
+    Stress(crate::stress::Args),
     /// Explain a rule with a wrong and a right example, or `lifetimes`: when a pointer is yours again
     Explain(crate::explain::Args),
     /// List the OpenCL platforms and devices that are installed
@@ -43,6 +45,7 @@ pub fn run() -> u8 {
     };
     let result = match cli.command {
         Command::Check(args) => crate::check::run(args),
+        Command::Stress(args) => crate::stress::run(args),
         Command::Explain(args) => crate::explain::run(&args),
         Command::Devices => crate::devices::run(),
         Command::Completions { shell } => crate::manual::completions(shell),

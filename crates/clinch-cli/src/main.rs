@@ -19,6 +19,8 @@ mod output;
 #[cfg(supported)]
 mod report;
 #[cfg(supported)]
+mod stress;
+#[cfg(supported)]
 mod suppress;
 #[cfg(supported)]
 mod symbols;

@@ -12,4 +12,5 @@ pub mod exit;
 pub mod guard;
 mod modes;
 pub mod stack;
+pub mod stress;
 pub mod ways;

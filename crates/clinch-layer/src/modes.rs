@@ -8,7 +8,7 @@ type Install = fn(&'static Table) -> Table;
 /// Nearest the driver first. `check` comes last, so that it judges only calls that the program itself made.
 #[rustfmt::skip]
 const MODES: &[(Mode, Install)] = &[
-    // Mode::Stress
+    (Mode::Stress, crate::stress::install),
 
     // Mode::Trace
 

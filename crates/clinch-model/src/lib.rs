@@ -20,6 +20,7 @@ mod origin;
 pub mod record;
 pub mod region;
 pub mod rule;
+pub mod stress;
 pub mod suspects;
 
 pub use finding::{Bytes, Finding, Notice, NoticeKind, Object, Site, StackId};

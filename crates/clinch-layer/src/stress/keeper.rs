@@ -1,0 +1,240 @@
+//! The thread that keeps the driver's promises when the program makes no call: flushed commands run in the end.
+//! It also steps in when the real driver will not follow the plan.
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, Once, OnceLock};
+use std::time::{Duration, Instant};
+
+use clinch_sys::*;
+
+use super::driver::{BUILDS, RELEASES};
+use super::engine::{BELL, let_loose, pump, state};
+use super::order::Id;
+use super::stall::Watch;
+use super::{callbacks, lock, waits};
+use crate::exit;
+
+const TICK: Duration = Duration::from_millis(10);
+/// Flushed commands run once the host has made no call for this long. It is no round number, so that a
+/// program's own sleeps fall clearly on one side of it.
+const QUIET: Duration = Duration::from_millis(140);
+/// The same for commands with callbacks. It halves each time, since the host is evidently waiting for them.
+const QUIET_FOR_CALLBACKS: Duration = Duration::from_millis(36);
+/// A host that is computing, or waiting for a processor, gets this many times longer.
+const RUNNING_FACTOR: u32 = 4;
+/// However active the host is, flushed commands run within two rounds. Only time in which nothing runs counts,
+const ROUND: Duration = Duration::from_millis(700);
+/// up to this limit.
+const LONGEST_ROUND: Duration = Duration::from_secs(10);
+/// A started command that the driver leaves queued for this long depends on one that is still held back.
+/// This too halves each time.
+const HELD_BY_DRIVER: Duration = Duration::from_millis(64);
+const SHORTEST_PATIENCE: Duration = Duration::from_micros(200);
+/// A command that runs for this long may be waiting for another, so others go on beside it.
+const SLOW_COMMAND: Duration = Duration::from_secs(3);
+/// A release that takes this long is waiting for a gate.
+const SLOW_RELEASE: Duration = Duration::from_secs(1);
+/// How long an exiting process waits for started commands, and keeps further ones from starting.
+const EXIT_PAUSE: Duration = Duration::from_secs(2);
+
+static THREAD: OnceLock<std::thread::Thread> = OnceLock::new();
+static PARKED: AtomicBool = AtomicBool::new(false);
+static EXITED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Makes sure that it is ticking. To be called after each enqueue.
+pub fn wake() {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        super::spawn("clinch-stress", || Keeper::new().run());
+        exit::first(quiesce);
+    });
+    if PARKED.load(SeqCst) {
+        poke();
+    }
+}
+
+/// Has it look again now.
+pub fn poke() {
+    THREAD.get().inspect(|thread| thread.unpark());
+}
+
+/// A driver that is running a command while its libraries are torn down may crash.
+fn quiesce() {
+    let since = Instant::now();
+    *lock(&EXITED_AT) = Some(since);
+    while state().is_busy() && since.elapsed() < EXIT_PAUSE {
+        pump();
+        std::thread::sleep(SHORTEST_PATIENCE);
+    }
+    state().release_callbacks();
+    callbacks::drain();
+    *lock(&EXITED_AT) = Some(Instant::now());
+}
+
+struct Keeper {
+    callback_patience: Duration,
+    driver_patience: Duration,
+    /// The commands that were flushed when this round began.
+    overdue: Vec<Id>,
+    round_began: Instant,
+    idle_in_round: Duration,
+    ticked_at: Instant,
+    slow_release: Option<(u64, Instant)>,
+    watch: Watch,
+}
+
+impl Keeper {
+    fn new() -> Keeper {
+        Keeper {
+            callback_patience: QUIET_FOR_CALLBACKS,
+            driver_patience: HELD_BY_DRIVER,
+            overdue: Vec::new(),
+            round_began: Instant::now(),
+            idle_in_round: Duration::ZERO,
+            ticked_at: Instant::now(),
+            slow_release: None,
+            watch: Watch::new(),
+        }
+    }
+
+    fn run(mut self) {
+        THREAD.get_or_init(std::thread::current);
+        loop {
+            let rung = BELL.rung();
+            let exiting = lock(&EXITED_AT).is_some_and(|at| at.elapsed() < EXIT_PAUSE);
+            if exiting {
+                std::thread::sleep(TICK);
+                continue;
+            }
+            pump();
+            self.rescue();
+            if self.ticked_at.elapsed() >= TICK {
+                self.tick();
+            }
+            if state().is_busy() {
+                BELL.sleep(rung, self.driver_patience.min(TICK));
+            } else if let Some(nap) = self.serve_quiet_host() {
+                self.rest(nap);
+            }
+        }
+    }
+
+    fn rest(&mut self, nap: Duration) {
+        PARKED.store(state().active_at.elapsed() > ROUND, SeqCst);
+        if PARKED.load(SeqCst) && state().commands.is_empty() {
+            self.watch.look();
+            std::thread::park();
+            self.ticked_at = Instant::now();
+        } else {
+            std::thread::park_timeout(nap);
+        }
+        PARKED.store(false, SeqCst);
+    }
+
+    /// Plans flushed commands if the host has gone quiet. Otherwise says when to look again.
+    fn serve_quiet_host(&mut self) -> Option<Duration> {
+        let mut guard = state();
+        if BUILDS.under_way().is_some() {
+            guard.active_at = Instant::now();
+        }
+        let listened = !guard.listened.is_empty();
+        let patience = if listened { self.callback_patience } else { QUIET };
+        let (active_at, feeder) = (guard.active_at, guard.feeders[0]);
+        let quiet = active_at.max(guard.moved_at).elapsed();
+        if quiet < patience || guard.order.unplanned().is_empty() {
+            return Some(if quiet < patience { TICK.min(patience - quiet) } else { TICK });
+        }
+        drop(guard);
+        let factor = if feeder.is_some_and(|(thread, _)| thread.is_running()) { RUNNING_FACTOR } else { 1 };
+        let mut guard = state();
+        if guard.active_at != active_at || quiet < patience * factor {
+            return Some(TICK.min(patience));
+        }
+        let targets = Vec::from_iter(guard.listened.iter().copied());
+        if guard.plan(&targets) {
+            self.callback_patience = (patience / 2).max(SHORTEST_PATIENCE);
+            return None;
+        }
+        (quiet < QUIET * factor || !guard.plan_flushed()).then_some(TICK)
+    }
+
+    fn tick(&mut self) {
+        // A longer gap means that the whole process stood still.
+        let passed = self.ticked_at.elapsed().min(2 * TICK);
+        self.ticked_at = Instant::now();
+        let outside: Vec<_> = state().outside.values().map(|(event, _)| event.clone()).collect();
+        for event in outside.iter().filter(|event| event.status() <= CL_COMPLETE) {
+            waits::resolve_outside(event.handle());
+            BELL.ring();
+        }
+
+        let mut guard = state();
+        if guard.moved_at.elapsed() > QUIET {
+            guard.release_callbacks();
+        }
+        if !guard.is_busy() && BUILDS.under_way().is_none() {
+            self.idle_in_round += passed;
+        }
+        if self.idle_in_round >= ROUND || self.round_began.elapsed() >= LONGEST_ROUND {
+            guard.plan(&self.overdue);
+            guard.release_callbacks();
+            self.overdue = guard.order.flushed_unplanned();
+            (self.round_began, self.idle_in_round) = (Instant::now(), Duration::ZERO);
+        }
+        drop(guard);
+        self.free_stuck_release();
+        self.watch.look();
+    }
+
+    /// A driver may order commands that the program did not, for instance by the buffers that they share.
+    /// It does so in the order of their enqueues, so running the earlier ones always frees a command.
+    fn rescue(&mut self) {
+        let guard = state();
+        let (moved_at, waited) = (guard.moved_at, guard.moved_at.elapsed());
+        let first = guard.running.front().or(guard.loose.last());
+        let Some(&id) = first.filter(|_| waited >= self.driver_patience) else { return };
+        let event = guard.commands[&id].event.clone();
+        drop(guard);
+        let held = event.status() == CL_QUEUED;
+
+        let mut guard = state();
+        if guard.moved_at != moved_at || !held && waited < SLOW_COMMAND {
+            return;
+        }
+        if guard.running.is_empty() {
+            if held && waited >= RUNNING_FACTOR * self.driver_patience || waited >= 2 * SLOW_COMMAND {
+                guard.plan_through(id);
+            }
+            return;
+        }
+        let running = std::mem::take(&mut guard.running);
+        guard.loose.extend(running);
+        let earlier: Vec<Id> =
+            guard.order.flushed_unplanned().into_iter().filter(|&other| other < id).collect();
+        guard.plan(&earlier);
+        if held {
+            self.driver_patience = (self.driver_patience / 2).max(SHORTEST_PATIENCE);
+        }
+        drop(guard);
+        BELL.ring();
+    }
+
+    fn free_stuck_release(&mut self) {
+        let Some(ended) = RELEASES.under_way() else { return };
+        match self.slow_release {
+            Some((before, since)) if before == ended && since.elapsed() < SLOW_RELEASE => {}
+            Some((before, _)) if before == ended => {
+                // The stuck thread may be the one that runs the plan, so gates are opened from here.
+                let mut guard = state();
+                guard.plan_everything();
+                let plain = guard.commands.iter().take_while(|(_, command)| !command.alone);
+                let plain: Vec<Id> = plain.map(|(&id, _)| id).collect();
+                drop(guard);
+                let_loose(&plain);
+                self.slow_release = None;
+            }
+            _ => self.slow_release = Some((ended, Instant::now())),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Kernels, with the objects that their arguments name, and the programs and samplers that go with them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use clinch_model::stress::Freedom;
+use clinch_model::{Finding, Rule, Severity};
+use clinch_sys::*;
+
+use super::commands::enqueues;
+use super::driver::{BUILDS, RELEASES, list, real};
+use super::memory::{MEMORIES, Memory};
+use super::registry::{Count, Kind, Object, Registry};
+use super::submit::Effects;
+use super::svm::byte_at;
+use super::{extensions, fault, lock, may};
+
+static KERNELS: Registry<Kernel> = Registry::new();
+static SAMPLERS: Registry<Sampler> = Registry::new();
+
+/// A kernel holds no reference to its arguments.
+#[derive(Clone)]
+enum Argument {
+    Memory(Weak<Object<Memory>>),
+    Sampler(Weak<Object<Sampler>>),
+    Svm(usize),
+}
+
+#[derive(Clone, Default)]
+struct Arguments {
+    by_index: BTreeMap<cl_uint, Argument>,
+    /// Whether it was told of memory that it reaches through pointers.
+    indirect: bool,
+}
+
+#[derive(Default)]
+struct Kernel(Mutex<Arguments>);
+
+struct Sampler;
+
+impl Kind for Kernel {
+    const INVALID: cl_int = CL_INVALID_KERNEL;
+
+    fn registry() -> &'static Registry<Kernel> {
+        &KERNELS
+    }
+
+    fn counts() -> (Count, Count) {
+        (real!(clRetainKernel), real!(clReleaseKernel))
+    }
+}
+
+impl Kind for Sampler {
+    const INVALID: cl_int = CL_INVALID_SAMPLER;
+
+    fn registry() -> &'static Registry<Sampler> {
+        &SAMPLERS
+    }
+
+    fn counts() -> (Count, Count) {
+        (real!(clRetainSampler), real!(clReleaseSampler))
+    }
+}
+
+fn arguments_of(kernel: cl_kernel) -> Arguments {
+    KERNELS.get(kernel).map(|kernel| lock(&kernel.0).clone()).unwrap_or_default()
+}
+
+fn change(kernel: cl_kernel, status: cl_int, change: impl FnOnce(&mut Arguments)) -> cl_int {
+    if let Some(kernel) = KERNELS.get(kernel).filter(|_| status == CL_SUCCESS) {
+        change(&mut lock(&kernel.0));
+    }
+    status
+}
+
+fn launches(effects: &mut Effects, handle: cl_kernel) {
+    let Some(kernel) = KERNELS.get(handle) else { return effects.borrows_anything() };
+    let Arguments { by_index, indirect } = lock(&kernel.0).clone();
+    effects.keep(kernel);
+    if indirect || by_index.values().any(|argument| matches!(argument, Argument::Svm(_))) {
+        effects.borrows_anything();
+    }
+    for (index, argument) in by_index {
+        let alive = match argument {
+            Argument::Memory(memory) => memory.upgrade().map(|memory| effects.uses_memory(memory)),
+            Argument::Sampler(sampler) => sampler.upgrade().map(|sampler| effects.keep(sampler)),
+            Argument::Svm(pointer) => Some(pointer).map(|pointer| effects.borrows(byte_at(pointer as _))),
+        };
+        // An extension may have set the argument again, unseen.
+        if alive.is_none() && may(Freedom::Faults) && !extensions::commands_go_unseen() {
+            let message = format!("argument {index} of a kernel was deleted before the launch");
+            fault(
+                Finding::new(Rule::UseAfterRelease, Severity::Error, message)
+                    .site(effects.site.clone().labelled("launched here"))
+                    .fix("release an argument only after enqueueing the kernel, or set it again"),
+            );
+        }
+    }
+}
+
+enqueues! {
+    fn install_launches;
+    clEnqueueNDRangeKernel(
+        kernel: cl_kernel, dimensions: cl_uint, offset: *const usize, global: *const usize, local: *const usize
+    ) => |effects| launches(effects, kernel);
+    clEnqueueTask(kernel: cl_kernel) => |effects| launches(effects, kernel);
+    clEnqueueNativeKernel(
+        function: Option<unsafe extern "system" fn(*mut c_void)>, block: *mut c_void, size: usize,
+        length: cl_uint, objects: *const cl_mem, places: *const *const c_void
+    ) => |effects| {
+        effects.alone = true;
+        effects.borrows_anything();
+        effects.uses_all(list(objects, length));
+    };
+}
+
+/// Declares calls that are passed on, with something done around each. `$real` stands for the driver's call.
+macro_rules! passed_on {
+    (fn $install:ident; $($name:ident($($parameter:ident: $type:ty),*) -> $result:ty, |$real:ident| $body:expr;)*) => {
+        #[allow(non_snake_case)]
+        fn $install(table: &mut Table) {$(
+            unsafe extern "system" fn $name($($parameter: $type),*) -> $result {
+                // SAFETY: the program's arguments, and what the driver made of them.
+                unsafe {
+                    let $real = || real!($name)($($parameter),*);
+                    $body
+                }
+            }
+            table.$name = Some($name);
+        )*}
+    };
+}
+
+type Built = Option<unsafe extern "system" fn(cl_program, *mut c_void)>;
+
+passed_on! {
+    fn install_objects;
+    clCreateKernel(program: cl_program, name: *const c_char, status: *mut cl_int) -> cl_kernel,
+        |real| KERNELS.created(real(), Kernel::default);
+    clCloneKernel(kernel: cl_kernel, status: *mut cl_int) -> cl_kernel,
+        |real| KERNELS.created(real(), || Kernel(Mutex::new(arguments_of(kernel))));
+    clRetainKernel(kernel: cl_kernel) -> cl_int, |_real| KERNELS.retain(kernel);
+    clReleaseKernel(kernel: cl_kernel) -> cl_int, |_real| KERNELS.release(kernel, drop);
+    clSetKernelArg(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> cl_int, |real| {
+        let status = real();
+        let named = (status == CL_SUCCESS && size == size_of::<cl_mem>() && !value.is_null())
+            .then(|| object_named(value.cast::<cl_mem>().read_unaligned()));
+        change(kernel, status, |arguments| match named.flatten() {
+            Some(argument) => drop(arguments.by_index.insert(index, argument)),
+            None => drop(arguments.by_index.remove(&index)),
+        })
+    };
+    clSetKernelArgSVMPointer(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> cl_int, |real| {
+        change(kernel, real(), |arguments| drop(arguments.by_index.insert(index, Argument::Svm(pointer as usize))))
+    };
+    clSetKernelExecInfo(kernel: cl_kernel, name: cl_kernel_exec_info, size: usize, value: *const c_void) -> cl_int,
+        |real| change(kernel, real(), |arguments| arguments.indirect = true);
+
+    clCreateSampler(
+        context: cl_context, normalized: cl_bool, addressing: cl_addressing_mode, filter: cl_filter_mode,
+        status: *mut cl_int
+    ) -> cl_sampler, |real| SAMPLERS.created(real(), || Sampler);
+    clCreateSamplerWithProperties(
+        context: cl_context, properties: *const cl_sampler_properties, status: *mut cl_int
+    ) -> cl_sampler, |real| SAMPLERS.created(real(), || Sampler);
+    clRetainSampler(sampler: cl_sampler) -> cl_int, |_real| SAMPLERS.retain(sampler);
+    clReleaseSampler(sampler: cl_sampler) -> cl_int, |_real| SAMPLERS.release(sampler, drop);
+
+    clReleaseProgram(program: cl_program) -> cl_int, |real| RELEASES.during(real);
+    clReleaseContext(context: cl_context) -> cl_int, |real| RELEASES.during(real);
+    clBuildProgram(
+        program: cl_program, length: cl_uint, devices: *const cl_device_id, options: *const c_char, built: Built,
+        data: *mut c_void
+    ) -> cl_int, |real| BUILDS.during(real);
+    clCompileProgram(
+        program: cl_program, length: cl_uint, devices: *const cl_device_id, options: *const c_char,
+        header_count: cl_uint, headers: *const cl_program, header_names: *const *const c_char, built: Built,
+        data: *mut c_void
+    ) -> cl_int, |real| BUILDS.during(real);
+    clLinkProgram(
+        context: cl_context, length: cl_uint, devices: *const cl_device_id, options: *const c_char,
+        input_count: cl_uint, inputs: *const cl_program, built: Built, data: *mut c_void, status: *mut cl_int
+    ) -> cl_program, |real| BUILDS.during(real);
+}
+
+pub fn install(table: &mut Table) {
+    install_launches(table);
+    install_objects(table);
+    table.clCreateKernelsInProgram = Some(create_all);
+}
+
+fn object_named(handle: *mut c_void) -> Option<Argument> {
+    let memory = MEMORIES.get(handle).map(|memory| Argument::Memory(Arc::downgrade(&memory)));
+    memory.or_else(|| SAMPLERS.get(handle).map(|sampler| Argument::Sampler(Arc::downgrade(&sampler))))
+}
+
+unsafe extern "system" fn create_all(
+    program: cl_program,
+    room: cl_uint,
+    kernels: *mut cl_kernel,
+    count: *mut cl_uint,
+) -> cl_int {
+    let mut made = 0;
+    // SAFETY: the program's arguments, and the kernels that the driver put there.
+    unsafe {
+        let count = count.as_mut().unwrap_or(&mut made);
+        let status = real!(clCreateKernelsInProgram)(program, room, kernels, count);
+        if status == CL_SUCCESS {
+            for &kernel in list(kernels, room.min(*count)) {
+                KERNELS.created(kernel, Kernel::default);
+            }
+        }
+        status
+    }
+}

@@ -1,0 +1,135 @@
+//! The host memory that the driver has a claim on, and what happens when the program frees it too soon.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use clinch_model::stress::Freedom;
+use clinch_model::{Bytes, Finding, Rule, Severity, Site};
+
+use super::{fault, lock, may};
+
+/// Who has the claim.
+#[derive(Clone)]
+pub enum Claim {
+    /// A command that has not started. Freeing the memory breaks `Rule`.
+    Command(Rule, Site),
+    /// A command that has started. The program may learn of its end before it is retired here.
+    Started,
+    /// A `CL_MEM_USE_HOST_PTR` object, with the call that freed the memory, if one has.
+    Object { freed: Option<Site> },
+    /// An SVM allocation.
+    Svm,
+    /// A command that may reach any memory through pointers that are not seen here.
+    Anything,
+}
+
+type Key = (usize, u64);
+
+struct Book {
+    /// The end of each range, and its claim.
+    claims: BTreeMap<Key, (usize, Claim)>,
+    longest: usize,
+    serial: u64,
+}
+
+static BOOK: Mutex<Book> = Mutex::new(Book { claims: BTreeMap::new(), longest: 0, serial: 0 });
+static OPEN_LOANS: AtomicUsize = AtomicUsize::new(0);
+
+impl Book {
+    fn lends_anything(&self) -> bool {
+        self.claims.values().next().is_some_and(|(_, claim)| matches!(claim, Claim::Anything))
+    }
+
+    fn overlapping(&self, range: &Range<usize>) -> impl Iterator<Item = &Claim> {
+        let near = self.claims.range((range.start.saturating_sub(self.longest), 0)..(range.end, 0));
+        near.filter(move |(_, (end, _))| *end > range.start).map(|(_, (_, claim))| claim)
+    }
+}
+
+/// A claim, which lasts until this is dropped.
+pub struct Loan(Key);
+
+impl Loan {
+    pub fn new(range: Range<usize>, claim: Claim) -> Loan {
+        let mut book = lock(&BOOK);
+        book.serial += 1;
+        book.longest = book.longest.max(range.len());
+        let key = (range.start, book.serial);
+        book.claims.insert(key, (range.end, claim));
+        OPEN_LOANS.fetch_add(1, Relaxed);
+        Loan(key)
+    }
+
+    /// Kept at address 0, where no other claim is.
+    pub fn of_anything() -> Loan {
+        Loan::new(0..0, Claim::Anything)
+    }
+
+    /// Notes that its command starts.
+    pub fn start(&self) {
+        if let Some((_, claim @ Claim::Command(..))) = lock(&BOOK).claims.get_mut(&self.0) {
+            *claim = Claim::Started;
+        }
+    }
+
+    /// The call that freed an object's memory.
+    pub fn freed_by(&self) -> Option<Site> {
+        match lock(&BOOK).claims.get(&self.0) {
+            Some((_, Claim::Object { freed })) => freed.clone(),
+            _ => None,
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        lock(&BOOK).claims.remove(&self.0);
+        OPEN_LOANS.fetch_sub(1, Relaxed);
+    }
+}
+
+pub fn any() -> bool {
+    OPEN_LOANS.load(Relaxed) > 0
+}
+
+/// Whether no command and no object can touch `range`.
+pub fn is_unclaimed(range: &Range<usize>) -> bool {
+    let book = lock(&BOOK);
+    !book.lends_anything() && book.overlapping(range).next().is_none()
+}
+
+/// Whether no command can touch `range`.
+pub fn is_idle(range: &Range<usize>) -> bool {
+    let book = lock(&BOOK);
+    !book.lends_anything() && book.overlapping(range).all(|claim| matches!(claim, Claim::Object { .. }))
+}
+
+pub fn is_svm(range: &Range<usize>) -> bool {
+    lock(&BOOK).overlapping(range).any(|claim| matches!(claim, Claim::Svm))
+}
+
+/// The program gives `block` back. `site` says where, and is asked only if the driver has a claim on it.
+pub fn freed(block: Range<usize>, site: impl Fn() -> Site) {
+    let mut book = lock(&BOOK);
+    let mut broken = None;
+    for (&(start, _), (end, claim)) in book.claims.range_mut((block.start, 0)..(block.end, 0)) {
+        match claim {
+            Claim::Command(rule, lent) => broken = broken.or(Some((*rule, lent.clone(), start..*end))),
+            Claim::Object { freed } => drop(freed.get_or_insert_with(&site)),
+            Claim::Started | Claim::Svm | Claim::Anything => {}
+        }
+    }
+    drop(book);
+    if let Some((rule, lent, range)) = broken.filter(|_| may(Freedom::Faults)) {
+        fault(
+            Finding::new(rule, Severity::Error, "memory was freed before the command that uses it had run")
+                .site(lent.labelled("this command uses the memory"))
+                .site(site().labelled("freed here"))
+                .bytes(Bytes::Host { address: range.start as u64, length: range.len() as u64 })
+                .fix("wait for the command, or for its queue, before freeing the memory"),
+        );
+    }
+}

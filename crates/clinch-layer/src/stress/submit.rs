@@ -1,0 +1,325 @@
+//! The one path that every command takes: to the real driver behind a gate, and into the engine.
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use clinch_model::region::{Region, Span};
+use clinch_model::stress::Freedom;
+use clinch_model::{Rule, Site};
+use clinch_sys::*;
+
+use super::driver::{Event, Gate, Waits, give, list, real, status_of};
+use super::engine::{self, Command, Hook, State, state};
+use super::loans::{self, Claim, Loan};
+use super::memory::{MEMORIES, Memory};
+use super::order::{Fence, Id};
+use super::queues::{self, Lane, Queue};
+use super::registry::Object;
+use super::threads::Thread;
+use super::{dice, extensions, host, keeper, lock, may, waits};
+use crate::call;
+
+/// With this many commands held back, the older half runs, so that memory stays bounded.
+const WINDOW: usize = 1024;
+
+/// What every enqueue call is told.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub name: &'static str,
+    pub queue: cl_command_queue,
+    pub waits: Waits,
+    pub event: *mut cl_event,
+    pub blocking: bool,
+    pub fence: Fence,
+    /// Whether it must go to the program's own queue and to no stand-in.
+    pub tied_to_queue: bool,
+}
+
+impl Request {
+    pub fn new(
+        name: &'static str,
+        queue: cl_command_queue,
+        count: cl_uint,
+        events: *const cl_event,
+        event: *mut cl_event,
+    ) -> Request {
+        let waits = Waits { count, events };
+        Request { name, queue, waits, event, blocking: false, fence: Fence::default(), tied_to_queue: false }
+    }
+
+    pub fn blocking(self, blocking: cl_bool) -> Request {
+        Request { blocking: blocking != CL_FALSE, ..self }
+    }
+}
+
+/// What a command touches. It is described only once the driver has found its arguments valid.
+pub struct Effects {
+    pub site: Site,
+    /// Whether it may be waiting for the host, which can then still order its own work before it.
+    pub behind_host: bool,
+    blocking: bool,
+    pub before: Option<Hook>,
+    pub after: Option<Hook>,
+    /// Whether it runs code of the program or frees memory.
+    pub alone: bool,
+    loans: Vec<Loan>,
+    keeps: Vec<Arc<dyn Send + Sync>>,
+}
+
+impl Effects {
+    pub fn keep(&mut self, object: Arc<dyn Send + Sync>) {
+        self.keeps.push(object);
+    }
+
+    /// The command uses a memory object.
+    pub fn uses(&mut self, handle: cl_mem) {
+        if let Some(memory) = MEMORIES.get(handle) {
+            self.uses_memory(memory);
+        }
+    }
+
+    pub fn uses_all(&mut self, handles: &[cl_mem]) {
+        handles.iter().for_each(|&handle| self.uses(handle));
+    }
+
+    pub fn uses_memory(&mut self, memory: Arc<Object<Memory>>) {
+        if let Some(span) = memory.used_by(&self.site) {
+            self.loans.push(Loan::new(span, Claim::Command(Rule::HostPtrFreed, self.site.clone())));
+        }
+        self.keep(memory);
+    }
+
+    /// The command touches host or SVM memory.
+    pub fn borrows(&mut self, span: Span) {
+        if span.start != 0 {
+            self.loans.push(Loan::new(span, Claim::Command(Rule::HostFreedInFlight, self.site.clone())));
+        }
+    }
+
+    /// The command may touch any memory.
+    pub fn borrows_anything(&mut self) {
+        self.loans.push(Loan::of_anything());
+    }
+
+    /// The command overwrites `region`, which holds junk until then unless something else may need it.
+    ///
+    /// # Safety
+    /// The program has lent `region` for writing.
+    pub unsafe fn fills(&mut self, region: Region) {
+        let unneeded = |_: &u8| !self.blocking && !self.behind_host && loans::is_unclaimed(&region.span());
+        if let Some(junk) = dice::junk_in_reads().filter(unneeded) {
+            // SAFETY: the caller's promise.
+            unsafe { host::spoil(region, junk) };
+        }
+        self.borrows(region.span());
+    }
+}
+
+/// Runs `work` while no other thread enqueues, so that the driver and the engine see one order of commands.
+pub fn exclusively<T>(work: impl FnOnce() -> T) -> T {
+    static TURN: Mutex<()> = Mutex::new(());
+    thread_local! {
+        // A driver may call the context's error callback from inside an enqueue.
+        static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+    }
+    if HAS_TURN.replace(true) {
+        return work();
+    }
+    let turn = lock(&TURN);
+    let result = work();
+    drop(turn);
+    HAS_TURN.set(false);
+    result
+}
+
+/// Makes an enqueue call. `enqueue` makes the real one, which must not block, with what it is given.
+///
+/// # Safety
+/// `request` holds the program's arguments, and `enqueue` is sound for any queue of the same device.
+pub unsafe fn submit(
+    request: Request,
+    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
+    describe: impl FnOnce(&mut Effects),
+) -> cl_int {
+    // SAFETY: the caller's promise.
+    let Some(queue) = (unsafe { queues::find(request.queue) }) else { return CL_INVALID_COMMAND_QUEUE };
+    if (request.waits.count == 0) != request.waits.events.is_null() {
+        return CL_INVALID_EVENT_WAIT_LIST;
+    }
+    // SAFETY: the caller's promise.
+    let (id, event, gated) = match exclusively(|| unsafe { admit(request, &queue, enqueue, describe) }) {
+        Ok(admitted) => admitted,
+        Err(status) => return status,
+    };
+    keeper::wake();
+    if !gated {
+        engine::let_loose(&[id]);
+    }
+    schedule(request, id);
+    if request.blocking && event.status() < 0 {
+        return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+    }
+    if !request.event.is_null() {
+        // SAFETY: `event` holds a reference, and the program gave a place for another.
+        unsafe {
+            real!(clRetainEvent)(event.handle() as _);
+            give(request.event, event.handle() as cl_event);
+        }
+    }
+    CL_SUCCESS
+}
+
+fn schedule(request: Request, id: Id) {
+    let early = dice::starts_early();
+    let flushes = request.blocking || early || !may(Freedom::LazyFlush);
+    let mut guard = state();
+    if flushes {
+        guard.flush(request.queue as usize);
+    }
+    let held = guard.order.unplanned();
+    let overflow =
+        held.len().is_multiple_of(WINDOW).then(|| held.iter().nth(held.len() / 2).copied()).flatten();
+    drop(guard);
+    if flushes {
+        waits::unblocked();
+    }
+    if request.blocking {
+        waits::wait_for(request.name, vec![id]);
+    } else if early {
+        waits::run_now(|state| state.plan(&[id]));
+    }
+    if let Some(middle) = overflow {
+        waits::run_now(|state| state.plan_through(middle));
+    }
+}
+
+/// What a new command waits for.
+#[derive(Default)]
+struct Needs {
+    commands: Vec<Id>,
+    outside: Vec<usize>,
+    /// Whether one of its events has failed. Some drivers then destroy the command at once, and would trip over
+    /// it when its gate opens.
+    failed: bool,
+    /// The events of commands that its queue puts first, where the real queue will not.
+    implied_events: Vec<Arc<Event>>,
+}
+
+impl Needs {
+    /// # Safety
+    /// `listed` is the program's wait list.
+    unsafe fn find(queue: &Object<Queue>, fence: Fence, listed: &[usize]) -> Result<Needs, cl_int> {
+        let guard = state();
+        let mut needs = Needs { commands: guard.order.implied(queue.handle, fence), ..Needs::default() };
+        if queue.is_out_of_order() {
+            needs.implied_events = needs.commands.iter().map(|id| guard.commands[id].event.clone()).collect();
+        }
+        let mut others = Vec::new();
+        for event in listed {
+            match guard.by_event.get(event) {
+                Some(&id) => needs.commands.push(id),
+                None => others.push(*event),
+            }
+        }
+        // A loose command may have failed without being retired yet.
+        let loose = needs.commands.iter().filter(|id| guard.loose.contains(id));
+        let loose: Vec<_> = loose.map(|id| guard.commands[id].event.clone()).collect();
+        drop(guard);
+        needs.failed = loose.iter().any(|event| event.status() < 0);
+        for event in others {
+            // SAFETY: the caller's promise.
+            match unsafe { status_of(event) }.ok_or(CL_INVALID_EVENT_WAIT_LIST)? {
+                CL_COMPLETE => {}
+                ..0 => needs.failed = true,
+                _ => needs.outside.push(event),
+            }
+        }
+        Ok(needs)
+    }
+}
+
+/// Gives the command's number and event, and whether it has a gate.
+///
+/// # Safety
+/// As for [`submit`].
+unsafe fn admit(
+    request: Request,
+    queue: &Arc<Object<Queue>>,
+    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
+    describe: impl FnOnce(&mut Effects),
+) -> Result<(Id, Arc<Event>, bool), cl_int> {
+    let fence = if queue.is_out_of_order() { request.fence } else { Fence::FULL };
+    // SAFETY: the caller's promise.
+    let mut events = unsafe { list(request.waits.events.cast::<usize>(), request.waits.count) }.to_vec();
+    // SAFETY: the caller's promise.
+    let needs = unsafe { Needs::find(queue, fence, &events)? };
+    let plain = request.tied_to_queue || extensions::commands_go_unseen();
+    let lane = if plain { Lane::own(queue) } else { Lane::choose(queue, &needs.commands) };
+    let unseen = extensions::commands_go_unseen() && fence.after_earlier && queue.is_out_of_order();
+    let marker = if unseen { lane.marker() } else { None };
+    // SAFETY: the queue keeps its context alive.
+    let gate = if needs.failed { None } else { unsafe { Gate::new(queue.context) } };
+    events.extend(needs.implied_events.iter().map(|event| event.handle()));
+    events.extend(marker.iter().map(Event::handle).chain(gate.iter().map(Gate::handle)));
+
+    let mut event = null_mut();
+    match enqueue(lane.handle() as _, Waits::of(&events), &raw mut event) {
+        CL_SUCCESS if event.is_null() => return Err(CL_OUT_OF_RESOURCES),
+        CL_SUCCESS => {}
+        status => return Err(status),
+    }
+    // SAFETY: the driver has just given this reference.
+    let event = Arc::new(unsafe { Event::adopt(event) });
+    let behind_host = needs.failed || !needs.outside.is_empty() || state().order.behind_host(&needs.commands);
+    let mut effects = Effects {
+        site: call::site("enqueued", request.name),
+        behind_host,
+        blocking: request.blocking,
+        before: None,
+        after: None,
+        alone: false,
+        loans: Vec::new(),
+        keeps: Vec::new(),
+    };
+    describe(&mut effects);
+    let Effects { site, before, after, alone, loans, keeps, .. } = effects;
+    let (alone, gated) = (alone || before.is_some() || after.is_some(), gate.is_some());
+    let (callbacks, polls) = (Vec::new(), 0);
+    let command = Command {
+        site,
+        event: event.clone(),
+        lane,
+        gate,
+        before,
+        after,
+        alone,
+        loans,
+        keeps,
+        callbacks,
+        polls,
+    };
+    // SAFETY: the driver has just accepted these events.
+    let outside: Vec<_> =
+        needs.outside.iter().map(|&event| Arc::new(unsafe { Event::retain(event) })).collect();
+    let id = enter(&mut state(), command, fence, needs.commands, &outside);
+    Ok((id, event, gated))
+}
+
+fn enter(state: &mut State, command: Command, fence: Fence, needs: Vec<Id>, outside: &[Arc<Event>]) -> Id {
+    let id = state.order.add(command.lane.queue(), fence, needs, outside.len());
+    for event in outside {
+        state.outside.entry(event.handle()).or_insert_with(|| (event.clone(), Vec::new())).1.push(id);
+    }
+    command.lane.ends_with(id);
+    state.by_event.insert(command.event.handle(), id);
+    state.commands.insert(id, command);
+    let me = Thread::current();
+    if state.feeders[0].is_some_and(|(thread, _)| thread != me) {
+        state.feeders.swap(0, 1);
+    }
+    state.active_at = Instant::now();
+    state.feeders[0] = Some((me, state.active_at));
+    id
+}
