@@ -335,7 +335,7 @@ mod tests {
         let next = add(&mut order, 1, Fence::FULL, &[]);
         order.flush(1);
         assert!(order.behind_host(&[next]));
-        assert_eq!(plan(&mut order, &[next], Policy::Needed), []);
+        assert!(plan(&mut order, &[next], Policy::Needed).is_empty());
         order.resolve_outside(gated);
         assert_eq!(plan(&mut order, &[next], Policy::Needed), [gated, next]);
     }
