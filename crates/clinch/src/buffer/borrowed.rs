@@ -1,0 +1,100 @@
+//! Transfers of borrowed slices, which block, copy, or sit in a scope.
+
+use super::DeviceSlice;
+use crate::{
+    Context, Element, Error, Result,
+    driver::{HostSpan, Shape},
+    memory::{Operand, Owner, SMALL_TRANSFER, Use},
+    schedule::Command,
+    sync::Mutex,
+};
+use std::{marker::PhantomData, sync::Arc};
+
+/// Transfers of slices that stay borrowed until the scope ends, from [`Context::scope`].
+pub struct Scope<'env> {
+    transfers: Mutex<Vec<Arc<Command>>>,
+    borrows: PhantomData<fn(&'env ()) -> &'env ()>,
+}
+
+crate::debug!([] Scope<'_>, |scope| transfers: scope.transfers.lock().len());
+
+impl Context {
+    /// Runs `work`, which may start transfers of borrowed slices, and then waits for those, also after an error or a
+    /// panic.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let (input, mut output) = ([1, 2, 3], [0; 3]);
+    /// let mut buffer = gpu.buffer(3)?;
+    /// gpu.scope(|scope| {
+    ///     scope.write(&mut buffer, &input)?;
+    ///     scope.read(&buffer, &mut output)
+    /// })?;
+    /// assert_eq!(output, input);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn scope<'env, R>(&self, work: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
+        let mut scope = Scope { transfers: Mutex::default(), borrows: PhantomData };
+        let result = work(&scope)?;
+        scope.wait();
+        scope.transfers.get_mut().iter().try_for_each(|transfer| transfer.report()).map(|()| result)
+    }
+}
+
+impl<'env> Scope<'env> {
+    /// Starts uploading `data`, which must have the target's length.
+    pub fn write<T: Element>(&self, target: &mut DeviceSlice<T>, data: &'env [T]) -> Result<()> {
+        Error::unless_equal(data.len(), target.len())?;
+        // SAFETY: the slice is borrowed until the scope has waited, and an upload only reads.
+        let host = unsafe { HostSpan::new(data.as_ptr().cast_mut().cast(), size_of_val(data)) };
+        self.start(target.region().overwritten(), target.window.bytes.start, host)
+    }
+
+    /// Starts downloading into `data`, which must have the source's length.
+    pub fn read<T: Element>(&self, source: &DeviceSlice<T>, data: &'env mut [T]) -> Result<()> {
+        Error::unless_equal(source.len(), data.len())?;
+        // SAFETY: the slice is borrowed exclusively until the scope has waited.
+        let host = unsafe { HostSpan::new(data.as_mut_ptr().cast(), size_of_val(data)) };
+        self.start(source.region().read(), source.window.bytes.start, host)
+    }
+
+    fn start(&self, access: Use<'_>, offset: usize, host: HostSpan) -> Result<()> {
+        let transfer =
+            access.object.context.core.transfer(access, Shape::Linear(offset), host, Owner::Caller)?;
+        let mut transfers = self.transfers.lock();
+        if transfers.len() == transfers.capacity() {
+            transfers.retain(|earlier| !earlier.has_succeeded());
+        }
+        transfers.push(transfer);
+        Ok(())
+    }
+
+    fn wait(&mut self) {
+        self.transfers.get_mut().iter().for_each(|transfer| transfer.wait());
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        self.wait();
+    }
+}
+
+impl<T: Element> DeviceSlice<T> {
+    /// Uploads a slice of this length. A small one is copied, and for a large one the call blocks.
+    pub fn write_from(&mut self, data: &[T]) -> Result<()> {
+        if size_of_val(data) <= SMALL_TRANSFER {
+            return self.write(data.to_vec()).map(drop);
+        }
+        self.context().clone().scope(|scope| scope.write(self, data))
+    }
+
+    /// Downloads into a slice of this length, and blocks until it is there.
+    pub fn read_into(&self, data: &mut [T]) -> Result<()> {
+        Error::unless_equal(self.len(), data.len())?;
+        if size_of_val(data) <= SMALL_TRANSFER {
+            return self.to_vec().map(|elements| data.copy_from_slice(&elements));
+        }
+        self.context().scope(|scope| scope.read(self, data))
+    }
+}

@@ -1,0 +1,83 @@
+//! Fills and copies on the device.
+
+use super::DeviceSlice;
+use crate::{
+    Element, Error, Pending, Readable, Result,
+    driver::Operation,
+    memory::{Operand, Region, Use},
+    schedule::{Command, Work},
+};
+use std::{ops::RangeBounds, sync::Arc};
+
+/// The longest pattern that OpenCL fills with.
+const LONGEST_PATTERN: usize = 128;
+
+impl<T: Element> DeviceSlice<T> {
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T) -> Result<Pending<()>> {
+        let (region, element) = (self.region(), bytemuck::bytes_of(&value));
+        let Some(memory) = region.object.memory().filter(|_| !self.is_empty()).cloned() else {
+            return Ok(self.pending(Command::done()));
+        };
+        let repeats = |len: &usize| element.chunks(*len).all(|chunk| chunk == &element[..*len]);
+        let lengths =
+            (0..=element.len().trailing_zeros().min(LONGEST_PATTERN.ilog2())).rev().map(|power| 1 << power);
+        let Some(len) = lengths.into_iter().find(repeats) else { return self.fill_by_doubling(value) };
+        let fill = Operation::Fill { memory, bytes: region.bytes.clone(), pattern: element[..len].into() };
+        self.compute(&[region.overwritten()], fill)
+    }
+
+    /// For elements such as `[f32; 3]`, which OpenCL cannot fill with.
+    fn fill_by_doubling(&mut self, value: T) -> Result<Pending<()>> {
+        let mut filled = self.len().min((64 << 10) / size_of::<T>() + 1);
+        let seeded = self.slice_mut(..filled)?.write(vec![value; filled])?;
+        let mut last = self.pending(seeded.command().clone());
+        while filled < self.len() {
+            let more = filled.min(self.len() - filled);
+            last = self.copy_within(..more, filled)?;
+            filled += more;
+        }
+        Ok(last)
+    }
+
+    /// Copies from a buffer, view or mirror of this length in the same context.
+    pub fn copy_from<S: Readable<Item = T> + ?Sized>(&mut self, source: &S) -> Result<Pending<()>> {
+        let source = source.region();
+        source.ensure_in(self.context(), || "the source of the copy".into())?;
+        Error::unless_equal(source.bytes.len() / size_of::<T>(), self.len())?;
+        source.prepare()?;
+        self.copy(&source, &self.region(), &[source.read(), self.region().overwritten()])
+    }
+
+    /// Copies a range of the elements to the position `to`, like [`slice::copy_within`]. The two may overlap.
+    pub fn copy_within(&mut self, from: impl RangeBounds<usize>, to: usize) -> Result<Pending<()>> {
+        let source = Region::new(&self.window.object, self.locate(from)?);
+        let len = source.bytes.len() / size_of::<T>();
+        let target = Region::new(&self.window.object, self.locate(to..to.saturating_add(len))?);
+        if source.bytes.start.abs_diff(target.bytes.start) >= source.bytes.len() {
+            return self.copy(
+                &source,
+                &target,
+                &[Use { needs: source.bytes.clone(), ..target.overwritten() }],
+            );
+        }
+        let detour = self.context().buffer::<T>(len)?;
+        self.copy(&source, &detour.region(), &[source.read(), detour.region().overwritten()])?;
+        self.copy(&detour.region(), &target, &[detour.region().read(), target.overwritten()])
+    }
+
+    fn copy(&self, source: &Region<'_>, target: &Region<'_>, uses: &[Use<'_>]) -> Result<Pending<()>> {
+        let (offsets, bytes) = ([source.bytes.start, target.bytes.start], source.bytes.len());
+        match (source.object.memory(), target.object.memory()) {
+            (Some(from), Some(to)) if bytes > 0 => {
+                self.compute(uses, Operation::Copy { memory: [from, to].map(Arc::clone), offsets, bytes })
+            }
+            _ => Ok(self.pending(Command::done())),
+        }
+    }
+
+    pub(super) fn compute(&self, uses: &[Use<'_>], operation: Operation) -> Result<Pending<()>> {
+        let core = &self.context().core;
+        Ok(self.pending(core.submit(uses, 0, Work::device(&core.compute, operation))?))
+    }
+}

@@ -1,0 +1,95 @@
+//! Typed device memory.
+
+mod borrowed;
+mod copy;
+mod guard;
+mod rect;
+mod slice;
+mod transfer;
+mod view;
+
+pub use borrowed::Scope;
+pub(crate) use guard::Opening;
+pub use guard::{EditGuard, ReadGuard};
+pub use rect::Rect;
+pub(crate) use rect::padded;
+pub use slice::DeviceSlice;
+pub(crate) use slice::{Window, byte_range};
+pub use view::{View, ViewMut};
+
+use crate::{
+    Attempt, Context, Element, Error, HostSource, Pending, Readable, Result,
+    memory::{Lent, Object, byte_len},
+    schedule::Lane,
+};
+use std::{marker::PhantomData, sync::Arc};
+
+/// Elements in device memory. Its methods are those of [`DeviceSlice`], as a `Vec`'s are those of a slice.
+///
+/// A buffer may be dropped at any time, also while commands use it. Its memory then goes back to a pool.
+pub struct Buffer<T> {
+    window: Window,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Buffer<T> {
+    pub(crate) fn of(object: Arc<Object>) -> Self {
+        Self { window: Window::whole(object), element: PhantomData }
+    }
+
+    /// The same bytes as elements of another type.
+    pub fn cast<U: Element>(self) -> Result<Buffer<U>> {
+        let (bytes, element) = (byte_len::<T>(self.len())?, byte_len::<U>(1)?);
+        if bytes % element != 0 {
+            return Err(Error::invalid(format!(
+                "{bytes} bytes are no whole number of {element}-byte elements; pad them"
+            )));
+        }
+        Ok(Buffer { window: self.window, element: PhantomData })
+    }
+}
+
+impl Context {
+    /// A buffer of `len` elements that read as zeros. They are really zeroed only where nothing else sets them
+    /// first.
+    pub fn buffer<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.buffer_for(len, &self.core.compute)
+    }
+
+    fn buffer_for<T: Element>(&self, len: usize, lane: &Arc<Lane>) -> Result<Buffer<T>> {
+        Object::pooled(self, byte_len::<T>(len)?, lane).map(Buffer::of)
+    }
+
+    /// A new buffer with these elements. This takes the `Vec`, `Box`, `Arc` or [`Pinned`](crate::Pinned), returns at
+    /// once, and drops it when the upload is over.
+    pub fn upload<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>> {
+        self.upload_returning(data).map(|(buffer, _)| buffer)
+    }
+
+    /// Like [`upload`](Self::upload), with a future that gives the host memory back for reuse.
+    pub fn upload_returning<H: HostSource>(&self, data: H) -> Result<(Buffer<H::Item>, Pending<H>)> {
+        let lent = Lent::source(data);
+        let mut buffer = self.buffer_for(lent.span.len() / byte_len::<H::Item>(1)?, &self.core.upload)?;
+        let returned = buffer.write_lent(lent)?;
+        Ok((buffer, returned))
+    }
+
+    /// Like [`upload`](Self::upload), but gives `data` back instead of waiting for room.
+    pub fn try_upload<H: HostSource>(&self, data: H) -> Result<Attempt<Buffer<H::Item>, H>> {
+        self.attempt(size_of_val(data.as_slice()), data, |data| self.upload(data))
+    }
+
+    /// A copy in this context of data from any other, also of another platform. It goes through host memory,
+    /// without holding the caller.
+    pub fn import<S: Readable + ?Sized>(&self, source: &S) -> Result<Buffer<S::Item>> {
+        let region = source.region();
+        let mut buffer = self.buffer_for(region.bytes.len() / size_of::<S::Item>(), &self.core.upload)?;
+        if region.object.context == *self {
+            buffer.copy_from(source)?;
+        } else {
+            region.prepare()?;
+            buffer.write_when(transfer::download::<S::Item>(&region)?)?;
+        }
+        Ok(buffer)
+    }
+}

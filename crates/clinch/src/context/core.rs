@@ -1,0 +1,145 @@
+//! What the handles of one context share, and the one way by which commands are submitted.
+
+use super::ContextBuilder;
+use crate::{
+    Device, Result,
+    driver::{self, Queue},
+    memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
+    meter::Meter,
+    program::Cache,
+    schedule::{self, Budget, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, Ticket, Work},
+    sync::Mutex,
+};
+use std::sync::Arc;
+
+pub(crate) struct Core {
+    pub(crate) device: Device,
+    pub(crate) shares_memory: bool,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) upload: Arc<Lane>,
+    pub(crate) compute: Arc<Lane>,
+    pub(crate) download: Arc<Lane>,
+    pub(super) spare_lanes: Mutex<Vec<Arc<Lane>>>,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) pinned: Arc<PinnedPool>,
+    pub(crate) staging: Arc<Staging>,
+    pub(crate) cache: Option<Cache>,
+    /// Zeroing is the one write that shared references can cause, so those that might cause it take turns.
+    zeroing: Mutex<()>,
+    pub(crate) raw: Arc<driver::Context>,
+}
+
+impl Core {
+    pub(super) fn new(device: Device, raw: Arc<driver::Context>, settings: ContextBuilder) -> Result<Self> {
+        let budget = Budget::new(settings.commands_in_flight, settings.bytes_in_flight);
+        let ledger = Arc::new(Ledger::new(budget, Meter::new(settings.profiling), settings.checked));
+        let fit = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
+        let limits = Limits {
+            memory: device.memory().min(settings.memory_limit),
+            largest: fit(device.max_buffer_size()),
+            pooled: settings.pool_limit.unwrap_or(fit((device.memory() / 4).min(2 << 30))),
+        };
+        let pool = Arc::new(Pool::new(&raw, &ledger, limits, !device.shares_host_memory())?);
+        let pinned = Arc::new(PinnedPool::new(&raw, limits.pooled, limits.largest)?);
+        let staging = Arc::new(Staging::new(&raw, &pinned, &ledger)?);
+
+        let reclaimable = Arc::downgrade(&pool);
+        let reclaim = Box::new(move || reclaimable.upgrade().into_iter().for_each(|pool| pool.trim_to(0)));
+        let scheduler = Arc::new(Scheduler::new(ledger.clone(), reclaim));
+        let lane = |name: &str| scheduler.add_lane(|_| name.into(), Queue::new(&raw, settings.profiling)?);
+        let lanes = || Ok((lane("upload")?, lane("compute")?, lane("download")?));
+        let lanes: Result<_> = lanes();
+        let (upload, compute, download) = lanes.inspect_err(|_| scheduler.close())?;
+
+        Ok(Self {
+            shares_memory: device.shares_host_memory() && settings.share_host_memory,
+            cache: settings.cache_dir.map(|folder| Cache::new(folder, settings.cache_limit)),
+            spare_lanes: Mutex::default(),
+            zeroing: Mutex::default(),
+            device,
+            ledger,
+            scheduler,
+            upload,
+            compute,
+            download,
+            pool,
+            pinned,
+            staging,
+            raw,
+        })
+    }
+
+    /// Submits work that uses these objects and holds `bytes` of host memory. An error means that the objects'
+    /// contents are as they were.
+    pub(crate) fn submit(&self, uses: &[Use<'_>], bytes: usize, work: Work) -> Result<Arc<Command>> {
+        self.submit_after(uses, None, bytes, work)
+    }
+
+    pub(crate) fn submit_after(
+        &self,
+        uses: &[Use<'_>],
+        also: Option<Dependency>,
+        bytes: usize,
+        work: Work,
+    ) -> Result<Arc<Command>> {
+        let ticket = self.scheduler.admit(bytes)?;
+        self.order(uses, also, ticket, work).inspect_err(|_| self.ledger.budget.give_back(ticket))
+    }
+
+    /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
+    /// command that would conflict.
+    fn order(
+        &self,
+        uses: &[Use<'_>],
+        also: Option<Dependency>,
+        ticket: Ticket,
+        work: Work,
+    ) -> Result<Arc<Command>> {
+        let mut after = Dependencies::new();
+        let mut _turn = None;
+        if gather(uses, &mut after)? {
+            _turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
+            let lane = if let Work::Device { lane, .. } = &work { lane } else { &self.compute };
+            uses.iter().try_for_each(|access| self.zero(access, lane))?;
+            after.clear();
+            gather(uses, &mut after)?;
+        }
+        after.extend(also);
+        let command = self.scheduler.submit(work, after, ticket)?;
+        uses.iter().for_each(|access| access.record(&command));
+        Ok(command)
+    }
+
+    fn zero(&self, access: &Use<'_>, lane: &Arc<Lane>) -> Result<()> {
+        for (operation, bytes) in access.object.zeroing_for(access) {
+            let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());
+            fill.gather(&mut after)?;
+            // Zeros must not make an object whose last write failed look sound.
+            access.object.inherit_failure(&mut after);
+            fill.record(&self.scheduler.submit(Work::device(lane, operation), after, Ticket::default())?);
+        }
+        Ok(())
+    }
+}
+
+fn gather(uses: &[Use<'_>], after: &mut Dependencies) -> Result<bool> {
+    uses.iter().try_fold(false, |zeroing, access| Ok(access.gather(after)? | zeroing))
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        let (scheduler, pinned) = (self.scheduler.clone(), self.pinned.clone());
+        let close = move || {
+            scheduler.close();
+            pinned.close();
+        };
+        // The work in flight may be waiting for this very thread.
+        if schedule::in_background() || self.scheduler.outstanding().iter().any(|command| command.is_gated())
+        {
+            let _ = schedule::spawn("close", close);
+        } else {
+            close();
+        }
+    }
+}

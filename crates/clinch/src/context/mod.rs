@@ -1,0 +1,178 @@
+//! The handle to an open device.
+
+mod builder;
+mod core;
+mod lane;
+
+pub(crate) use self::core::Core;
+pub use builder::ContextBuilder;
+pub use lane::Lane;
+
+use crate::{
+    Counters, Device, Element, Pending, Pinned, Result, Timing,
+    schedule::{Dependency, Listener, without_waiting},
+};
+use std::{future::poll_fn, sync::Arc};
+
+/// An open device, with its lanes and pools.
+///
+/// Clones are handles to the same context, and so are its buffers, images, mirrors, programs, kernels, lanes and
+/// gates. Dropping the last handle waits for the work in flight. No other drop blocks.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) core: Arc<Core>,
+}
+
+crate::debug!([] Context, |context| device: context.device());
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.core, &other.core)
+    }
+}
+
+impl Eq for Context {}
+
+/// What a `try_` form did. Those never wait for room among the work in flight.
+#[derive(Debug)]
+#[must_use]
+pub enum Attempt<T, H = ()> {
+    /// The command was submitted.
+    Accepted(T),
+    /// There was no room, and nothing was done. Host memory that the call took is given back.
+    Full(H),
+}
+
+impl Context {
+    /// Opens the [best](Device::best) device, or the one that `CLINCH_DEVICE` names.
+    pub fn new() -> Result<Self> {
+        Self::builder().open()
+    }
+
+    /// Opens this device. For several devices, open a context on each.
+    ///
+    /// ```
+    /// use clinch::{Context, Device};
+    ///
+    /// let contexts: Vec<_> = Device::all()?.iter().map(Context::on).collect::<Result<_, _>>()?;
+    /// let here = contexts[0].upload(vec![1_u32, 2, 3])?;
+    /// let there = contexts[contexts.len() - 1].import(&here)?;
+    /// assert_eq!(there.to_vec()?, [1, 2, 3]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn on(device: &Device) -> Result<Self> {
+        Self::builder().device(device).open()
+    }
+
+    /// Settings for a new context.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// The device.
+    pub fn device(&self) -> &Device {
+        &self.core.device
+    }
+
+    /// `len` zeroed elements of host memory that the device reaches directly.
+    pub fn pinned<T: Element>(&self, len: usize) -> Result<Pinned<T>> {
+        Pinned::zeroed(&self.core.pinned, len)
+    }
+
+    /// Waits for everything submitted so far, and reports the oldest failure that nothing else has.
+    pub fn finish(&self) -> Result<()> {
+        self.core.scheduler.drain();
+        self.core.ledger.report()
+    }
+
+    /// [`finish`](Self::finish) as a future.
+    pub fn finish_async(&self) -> Pending<()> {
+        let outstanding = self.core.scheduler.outstanding().into_iter();
+        let after = outstanding.map(|command| Dependency { command, needs_result: false }).collect();
+        let ledger = self.core.ledger.clone();
+        Pending::step(&self.core.scheduler, after, move || ledger.report())
+    }
+
+    /// Drops this handle without blocking. The future ends as [`finish`](Self::finish) does, and if this was the
+    /// last handle, everything has been released by then.
+    pub fn close(self) -> Pending<()> {
+        Pending::on_thread(&self.core.scheduler.clone(), "close", move || self.finish())
+    }
+
+    /// Ends when the next launch, or a transfer of up to an eighth of the limit on bytes in flight, would not
+    /// have to wait.
+    ///
+    /// ```
+    /// # async fn feed(gpu: &clinch::Context, frames: Vec<Vec<u8>>) -> clinch::Result<()> {
+    /// for frame in frames {
+    ///     gpu.ready().await?; // the executor runs other tasks meanwhile
+    ///     gpu.upload(frame)?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn ready(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.ready_for(self.core.ledger.budget.byte_limit() / 8)
+    }
+
+    /// Ends when a transfer of this many bytes would not have to wait.
+    pub fn ready_for(&self, bytes: usize) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (scheduler, mut listener) = (self.core.scheduler.clone(), Listener::default());
+        poll_fn(move |context| scheduler.poll_room(bytes, &mut listener, context.waker()))
+    }
+
+    /// The common part of the `try_` forms.
+    pub(crate) fn attempt<T, H>(
+        &self,
+        bytes: usize,
+        data: H,
+        call: impl FnOnce(H) -> Result<T>,
+    ) -> Result<Attempt<T, H>> {
+        if !self.core.ledger.budget.has_room(bytes) {
+            return Ok(Attempt::Full(data));
+        }
+        without_waiting(|| call(data)).map(Attempt::Accepted)
+    }
+
+    /// Gives the pools' memory back to the driver.
+    pub fn trim(&self) {
+        self.core.pool.trim_to(0);
+        self.core.pinned.trim_to(0);
+    }
+
+    /// What the context has done and holds.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// gpu.upload(vec![0_u32; 1000])?;
+    /// gpu.finish()?;
+    /// assert_eq!(gpu.counters().bytes_uploaded, 4000);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn counters(&self) -> Counters {
+        let Core { ledger, pool, pinned, .. } = &*self.core;
+        let (commands, bytes) = ledger.budget.in_flight();
+        Counters {
+            device_bytes: pool.held_bytes(),
+            pooled_bytes: pool.pooled_bytes(),
+            pinned_bytes: pinned.held_bytes(),
+            commands_in_flight: commands as u64,
+            bytes_in_flight: bytes as u64,
+            ..ledger.meter.totals()
+        }
+    }
+
+    /// When each command that has finished since the last call ran, by its start, up to the latest 131,072. A
+    /// staged transfer is one for each chunk. There are none without [`ContextBuilder::profiling`].
+    ///
+    /// ```
+    /// let gpu = clinch::Context::builder().profiling(true).open()?;
+    /// gpu.upload(vec![0_u8; 1000])?.fill(7)?;
+    /// gpu.finish()?;
+    /// let names: Vec<_> = gpu.take_timings().into_iter().map(|timing| timing.name).collect();
+    /// assert_eq!(names, ["upload", "fill"]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn take_timings(&self) -> Vec<Timing> {
+        self.core.ledger.meter.take_timings()
+    }
+}

@@ -1,0 +1,185 @@
+//! Finding and choosing devices.
+
+use crate::{
+    Error, Result,
+    driver::{Api, DeviceId, DeviceInfo},
+    sync::Mutex,
+};
+use std::{cmp::Reverse, env, fmt, sync::Arc};
+
+/// What sort of hardware a [`Device`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A graphics processor.
+    Gpu,
+    /// Another sort of dedicated hardware.
+    Accelerator,
+    /// The host's own processor.
+    Cpu,
+}
+
+/// An OpenCL device. Open it with [`Context::on`](crate::Context::on).
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) id: DeviceId,
+    pub(crate) info: Arc<DeviceInfo>,
+}
+
+pub(crate) fn system_api() -> Result<Api> {
+    clinch_sys::load().map_err(|error| Error::NoLoader { reason: error.to_string() })
+}
+
+impl Device {
+    /// Every device with OpenCL 1.2 or later, in the loader's order.
+    pub fn all() -> Result<Vec<Self>> {
+        Self::all_of(system_api()?)
+    }
+
+    /// The device that `CLINCH_DEVICE` names, as for [`find`](Self::find). If that is not set, the one that is
+    /// likely to be fastest: a GPU with its own memory, then another GPU, an accelerator, the CPU.
+    pub fn best() -> Result<Self> {
+        let wanted = env::var_os("CLINCH_DEVICE").unwrap_or_default();
+        Self::find(&wanted.to_string_lossy())
+    }
+
+    /// The device with this index in [`all`](Self::all), or else the best one whose name or platform's name
+    /// contains `wanted`, in any letter case.
+    pub fn find(wanted: &str) -> Result<Self> {
+        let devices = Self::all()?;
+        if devices.is_empty() {
+            return Err(Error::NoDevice);
+        }
+        let part = wanted.trim().to_lowercase();
+        let chosen = match part.parse::<usize>() {
+            // A short number that is no index is a mistake, not the "0" of "RTX 4090".
+            Ok(index) if part.len() <= 2 => devices.get(index),
+            _ => devices
+                .iter()
+                .filter(|device| device.to_string().to_lowercase().contains(&part))
+                .min_by_key(|device| device.rank()),
+        };
+        chosen.cloned().ok_or_else(|| Error::NoSuchDevice {
+            wanted: wanted.into(),
+            available: devices.iter().map(Self::to_string).collect(),
+        })
+    }
+
+    /// A broken platform hides no other: its error is given only if no device is left.
+    pub(crate) fn all_of(api: Api) -> Result<Vec<Self>> {
+        // PoCL sets its devices up in the first listing, and a second thread meanwhile finds none.
+        static LISTING: Mutex<()> = Mutex::new(());
+        let _alone = LISTING.lock();
+        let (mut devices, mut first_error) = (Vec::new(), None);
+        for platform in DeviceId::by_platform(api)? {
+            match platform.and_then(|ids| ids.into_iter().map(Self::describe).collect::<Result<Vec<_>>>()) {
+                Ok(found) => devices.extend(found.into_iter().filter(Self::is_usable)),
+                Err(error) => drop(first_error.get_or_insert(error)),
+            }
+        }
+        first_error.filter(|_| devices.is_empty()).map_or(Ok(devices), Err)
+    }
+
+    pub(crate) fn describe(id: DeviceId) -> Result<Self> {
+        Ok(Self { id, info: Arc::new(id.describe()?) })
+    }
+
+    pub(crate) fn is_usable(&self) -> bool {
+        self.info.available
+            && !["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| self.info.version.starts_with(old))
+    }
+
+    pub(crate) fn has_broken_sub_buffers(&self) -> bool {
+        self.platform() == "rusticl" && self.driver_version().starts_with("22.")
+    }
+
+    /// NVIDIA's driver takes a fifth longer over a launch when it has to choose the local size.
+    pub(crate) fn favourite_group(&self) -> Option<usize> {
+        self.platform().starts_with("NVIDIA").then_some(256)
+    }
+
+    fn rank(&self) -> impl Ord + use<> {
+        (self.kind() as u8, self.shares_host_memory(), Reverse(self.info.compute_units))
+    }
+
+    /// The device's name.
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// The name of its platform.
+    pub fn platform(&self) -> &str {
+        &self.info.platform_name
+    }
+
+    /// The version of its driver.
+    pub fn driver_version(&self) -> &str {
+        &self.info.driver_version
+    }
+
+    /// What sort of hardware it is.
+    pub fn kind(&self) -> DeviceKind {
+        self.info.kind
+    }
+
+    /// The number of its compute units.
+    pub fn compute_units(&self) -> usize {
+        self.info.compute_units as usize
+    }
+
+    /// The size of its global memory, in bytes.
+    pub fn memory(&self) -> u64 {
+        self.info.memory
+    }
+
+    /// The size of the largest buffer that it can hold, in bytes.
+    pub fn max_buffer_size(&self) -> u64 {
+        self.info.largest_allocation
+    }
+
+    /// The local memory of one work group, in bytes.
+    pub fn local_memory(&self) -> u64 {
+        self.info.local_memory
+    }
+
+    /// A part of a buffer that is split off or passed to a kernel starts at a multiple of this many bytes.
+    pub fn alignment(&self) -> usize {
+        self.info.alignment
+    }
+
+    /// Whether it works in the host's own memory, as a CPU or an integrated GPU does.
+    pub fn shares_host_memory(&self) -> bool {
+        self.info.shares_host_memory
+    }
+
+    /// Whether it has images and samplers.
+    pub fn has_images(&self) -> bool {
+        self.info.images
+    }
+
+    /// Whether it has an extension, such as `cl_khr_fp64`.
+    pub fn has_extension(&self, name: &str) -> bool {
+        self.info.extensions.split_whitespace().any(|extension| extension == name)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.id.raw == other.id.raw
+    }
+}
+
+impl Eq for Device {}
+
+/// The name, and the platform's in brackets.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name(), self.platform())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,182 @@
+//! Building programs, and what the driver knows about their kernels.
+
+use super::{Api, Context, DeviceId, Handle};
+use crate::{Error, Result, error::status};
+use clinch_sys::*;
+use serde::{Deserialize, Serialize};
+use std::{ffi::CString, ptr};
+
+owned!(Reference, clReleaseProgram);
+owned!(Kernel, clReleaseKernel);
+
+pub(crate) struct Program {
+    reference: Reference,
+    device: DeviceId,
+}
+
+/// Where a kernel parameter points, or what else it is.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Space {
+    Global,
+    Local,
+    Value,
+    ReadImage,
+    WriteImage,
+    ReadWriteImage,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ArgumentInfo {
+    pub(crate) name: String,
+    /// Without the star of a pointer.
+    pub(crate) type_name: String,
+    pub(crate) space: Space,
+    pub(crate) constant: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct KernelLimits {
+    pub(crate) arguments: usize,
+    pub(crate) largest_group: usize,
+    pub(crate) required_group: Option<[usize; 3]>,
+    pub(crate) local_memory: u64,
+}
+
+fn c_string(what: &str, text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::invalid(format!("there is a NUL byte in the {what}; remove it")))
+}
+
+impl Program {
+    pub(crate) fn from_source(context: &Context, source: &str, options: &str) -> Result<Self> {
+        let source = c_string("program's source", source)?;
+        // SAFETY: one string, which ends in NUL.
+        let raw = unsafe {
+            create!(context.api(), clCreateProgramWithSource(context.raw(), 1, &source.as_ptr(), ptr::null()))
+        }?;
+        Self::build(context, raw, options)
+    }
+
+    /// # Safety
+    /// The driver must have made `binary`: drivers do not guard against others.
+    pub(crate) unsafe fn from_binary(context: &Context, binary: &[u8], options: &str) -> Result<Self> {
+        let (device, len, start) = (&context.device.raw.0, &binary.len(), &binary.as_ptr());
+        // SAFETY: one device and one binary, for which the caller vouches.
+        let raw = unsafe {
+            create!(
+                context.api(),
+                clCreateProgramWithBinary(context.raw(), 1, device, len, start, ptr::null_mut())
+            )
+        }?;
+        Self::build(context, raw, options)
+    }
+
+    fn build(context: &Context, raw: cl_program, options: &str) -> Result<Self> {
+        let (api, device) = (context.api(), context.device);
+        let program = Self { reference: Reference { api, raw: Handle(raw) }, device };
+        let options = c_string("build options", options)?;
+        // SAFETY: one device of the program's context, and a string that ends in NUL.
+        match unsafe {
+            call!(api, clBuildProgram(raw, 1, &device.raw.0, options.as_ptr(), None, ptr::null_mut()))
+        } {
+            Err(Error::Driver {
+                code: code @ (CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BUILD_OPTIONS), ..
+            }) => {
+                let log = program.log()?;
+                Err(Error::Build { log: if log.is_empty() { status(code) } else { log } })
+            }
+            Err(Error::Driver { code: CL_COMPILER_NOT_AVAILABLE, .. }) => {
+                Err(Error::unsupported("compiling source"))
+            }
+            built => built.map(|()| program),
+        }
+    }
+
+    pub(crate) fn log(&self) -> Result<String> {
+        let Self { reference, device } = self;
+        Ok(query!(reference.api, clGetProgramBuildInfo(reference.raw(), device.raw.0, CL_PROGRAM_BUILD_LOG))?
+            .text())
+    }
+
+    pub(crate) fn kernel_names(&self) -> Result<Vec<String>> {
+        let ask = |name| query!(self.reference.api, clGetProgramInfo(self.reference.raw(), name));
+        if ask(CL_PROGRAM_NUM_KERNELS)?.value::<usize>() == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(ask(CL_PROGRAM_KERNEL_NAMES)?.text().split_terminator(';').map(str::to_owned).collect())
+    }
+
+    pub(crate) fn binary(&self) -> Result<Vec<u8>> {
+        let (api, raw) = (self.reference.api, self.reference.raw());
+        let devices = query!(api, clGetProgramInfo(raw, CL_PROGRAM_DEVICES))?.list::<usize>();
+        let sizes = query!(api, clGetProgramInfo(raw, CL_PROGRAM_BINARY_SIZES))?.list::<usize>();
+        let mut binaries: Vec<Vec<u8>> = sizes.into_iter().map(|size| vec![0; size]).collect();
+        let mut places: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
+        let (size, list) = (size_of_val(&*places), places.as_mut_ptr().cast());
+        // SAFETY: there is one place for each device, of the size that the driver asked for.
+        unsafe { call!(api, clGetProgramInfo(raw, CL_PROGRAM_BINARIES, size, list, ptr::null_mut())) }?;
+        let ours = devices.into_iter().zip(binaries).find(|(device, _)| *device == self.device.raw.0.addr());
+        ours.map(|(_, binary)| binary)
+            .filter(|binary| !binary.is_empty())
+            .ok_or_else(|| Error::unsupported("program binaries"))
+    }
+
+    pub(super) fn kernel(&self, name: &str) -> Result<Kernel> {
+        let (api, name) = (self.reference.api, c_string("kernel's name", name)?);
+        // SAFETY: the program is built, and the name ends in NUL.
+        let raw = unsafe { create!(api, clCreateKernel(self.reference.raw(), name.as_ptr())) }?;
+        Ok(Kernel { api, raw: Handle(raw) })
+    }
+
+    pub(crate) fn limits(&self, name: &str) -> Result<KernelLimits> {
+        let kernel = self.kernel(name)?;
+        let ask = |name| query!(kernel.api, clGetKernelWorkGroupInfo(kernel.raw(), self.device.raw.0, name));
+        Ok(KernelLimits {
+            arguments: kernel.argument_count()? as usize,
+            largest_group: ask(CL_KERNEL_WORK_GROUP_SIZE)?.value(),
+            required_group: Some(ask(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value())
+                .filter(|size| *size != [0; 3]),
+            local_memory: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.value(),
+        })
+    }
+
+    /// `None` if the driver kept no argument information, as some do for binaries.
+    pub(crate) fn arguments(&self, name: &str) -> Result<Option<Vec<ArgumentInfo>>> {
+        let kernel = self.kernel(name)?;
+        match (0..kernel.argument_count()?).map(|index| kernel.argument(index)).collect() {
+            Err(Error::Driver { code: CL_KERNEL_ARG_INFO_NOT_AVAILABLE, .. }) => Ok(None),
+            arguments => arguments.map(Some),
+        }
+    }
+}
+
+impl Kernel {
+    pub(super) fn api(&self) -> Api {
+        self.api
+    }
+
+    fn argument_count(&self) -> Result<cl_uint> {
+        Ok(query!(self.api, clGetKernelInfo(self.raw(), CL_KERNEL_NUM_ARGS))?.value())
+    }
+
+    fn argument(&self, index: cl_uint) -> Result<ArgumentInfo> {
+        let ask = |name| query!(self.api, clGetKernelArgInfo(self.raw(), index, name));
+        let address = ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.value::<cl_uint>();
+        let qualifiers = ask(CL_KERNEL_ARG_TYPE_QUALIFIER)?.value::<cl_bitfield>();
+        let space = match (ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.value(), address) {
+            (CL_KERNEL_ARG_ACCESS_READ_ONLY, _) => Space::ReadImage,
+            (CL_KERNEL_ARG_ACCESS_WRITE_ONLY, _) => Space::WriteImage,
+            (CL_KERNEL_ARG_ACCESS_READ_WRITE, _) => Space::ReadWriteImage,
+            (_, CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) => Space::Global,
+            (_, CL_KERNEL_ARG_ADDRESS_LOCAL) => Space::Local,
+            _ => Space::Value,
+        };
+        let type_name = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
+        Ok(ArgumentInfo {
+            name: ask(CL_KERNEL_ARG_NAME)?.text(),
+            type_name: type_name.strip_suffix('*').unwrap_or(&type_name).trim_end().to_owned(),
+            space,
+            constant: qualifiers & cl_bitfield::from(CL_KERNEL_ARG_TYPE_CONST) != 0
+                || address == CL_KERNEL_ARG_ADDRESS_CONSTANT,
+        })
+    }
+}

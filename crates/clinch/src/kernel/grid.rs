@@ -1,0 +1,132 @@
+//! The work items of a launch.
+
+use crate::{Error, Result, buffer::padded};
+
+/// The work items of a launch, in one to three dimensions. A `usize` or an array converts into one.
+///
+/// The global size is never rounded up, so a local size must divide it.
+///
+/// ```
+/// let grid = clinch::Grid::new([640, 480]).with_local([16, 16]).with_offset([0, 8]);
+/// assert_eq!((grid.items(), grid.groups()), (Some(640 * 480), Some(40 * 30)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    dimensions: usize,
+    global: [usize; 3],
+    local: Option<[usize; 3]>,
+    offset: [usize; 3],
+    /// Whether the local size and the offset have as many dimensions as the global size.
+    consistent: bool,
+}
+
+impl From<usize> for Grid {
+    fn from(items: usize) -> Self {
+        Self::from([items])
+    }
+}
+
+impl<const D: usize> From<[usize; D]> for Grid {
+    fn from(size: [usize; D]) -> Self {
+        Self { dimensions: D, global: padded(size, 1), local: None, offset: [0; 3], consistent: true }
+    }
+}
+
+fn product(sides: [usize; 3]) -> Option<usize> {
+    if sides.contains(&0) { Some(0) } else { sides[0].checked_mul(sides[1])?.checked_mul(sides[2]) }
+}
+
+impl Grid {
+    /// This many work items, in groups of any size.
+    pub fn new(size: impl Into<Self>) -> Self {
+        size.into()
+    }
+
+    /// The same work items in groups of this size.
+    #[must_use]
+    pub fn with_local<const D: usize>(self, size: [usize; D]) -> Self {
+        Self { local: Some(padded(size, 1)), consistent: self.consistent && D == self.dimensions, ..self }
+    }
+
+    /// As many work items, with ids that start at `offset`.
+    #[must_use]
+    pub fn with_offset<const D: usize>(self, offset: [usize; D]) -> Self {
+        Self { offset: padded(offset, 0), consistent: self.consistent && D == self.dimensions, ..self }
+    }
+
+    /// The number of dimensions.
+    pub fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    /// The global size, with 1 for the dimensions that it does not have.
+    pub fn global(&self) -> [usize; 3] {
+        self.global
+    }
+
+    /// The local size, if the launch or the kernel states one.
+    pub fn local(&self) -> Option<[usize; 3]> {
+        self.local
+    }
+
+    /// The first work item's id.
+    pub fn offset(&self) -> [usize; 3] {
+        self.offset
+    }
+
+    /// The number of work items, or `None` if that overflows.
+    pub fn items(&self) -> Option<usize> {
+        product(self.global)
+    }
+
+    /// The number of work groups, or `None` if no local size is stated.
+    pub fn groups(&self) -> Option<usize> {
+        self.items()?.checked_div(product(self.local?)?)
+    }
+
+    /// One past the largest id in each dimension.
+    pub(super) fn ends(&self) -> Option<[usize; 3]> {
+        let end = |axis: usize| self.offset[axis].checked_add(self.global[axis]);
+        Some([end(0)?, end(1)?, end(2)?])
+    }
+
+    /// The default extent: an element for every id up to the largest.
+    pub(super) fn span(&self) -> Option<usize> {
+        product(self.ends()?)
+    }
+
+    pub(super) fn group_items(&self) -> Option<usize> {
+        product(self.local?)
+    }
+
+    /// Checks the grid against what a kernel and its device allow, and fills in a local size that the kernel requires.
+    pub(super) fn fitted(
+        mut self,
+        required: Option<[usize; 3]>,
+        largest: usize,
+        sides: [usize; 3],
+    ) -> Result<Self> {
+        let global = &self.global[..self.dimensions];
+        if !self.consistent {
+            return Err(Error::invalid(format!(
+                "the grid {global:?} has a local size or offset of other dimensions"
+            )));
+        }
+        self.local = self.local.or(required);
+        let Some(local) = self.local else { return Ok(self) };
+        let problem = if let Some(required) = required.filter(|required| *required != local) {
+            format!("is not the {required:?} that the kernel requires; leave it out")
+        } else if (0..3).any(|axis| self.global[axis].checked_rem(local[axis]) != Some(0)) {
+            format!("does not divide the global size {global:?}; choose one that does, or pad the data")
+        } else if product(local).is_none_or(|items| items > largest)
+            || (0..3).any(|axis| local[axis] > sides[axis])
+        {
+            format!(
+                "is too large; this kernel allows {largest} work items in a group, and sides up to {sides:?}"
+            )
+        } else {
+            return Ok(self);
+        };
+        Err(Error::invalid(format!("the local size {:?} {problem}", &local[..self.dimensions])))
+    }
+}

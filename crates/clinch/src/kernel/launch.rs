@@ -1,0 +1,134 @@
+//! Checking a launch against its kernel's declaration, and submitting it.
+
+use super::{Declaration, Grid, value::Value};
+use crate::{
+    Error, Pending, Result,
+    driver::{Launch, Operation, Setting},
+    dynamic::Role,
+    memory::{Region, Use},
+    schedule::{Command, Lane, Work},
+};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+impl Declaration {
+    /// Without `check_extents`, the caller vouches that the kernel stays inside its arguments.
+    pub(super) fn launch(
+        &self,
+        lane: &Arc<Lane>,
+        grid: Grid,
+        values: &[Value<'_>],
+        check_extents: bool,
+    ) -> Result<Pending<()>> {
+        let context = self.program.context();
+        let (core, device) = (&context.core, &context.device().info);
+        let grid =
+            grid.fitted(self.limits.required_group, self.limits.largest_group, device.largest_group)?;
+        self.ensure_context(values)?;
+        if grid.items() == Some(0) {
+            return Ok(Pending::of(&core.scheduler, Command::done()));
+        }
+
+        let mut uses = SmallVec::<[Use<'_>; 4]>::new();
+        let mut settings = SmallVec::new();
+        let mut local_memory = self.limits.local_memory;
+        for (index, (value, role)) in values.iter().zip(&self.roles).enumerate() {
+            let extent = if check_extents { Some(self.extent(index, &grid, values)?) } else { None };
+            settings.push(match value {
+                Value::Buffer(region) | Value::Image(region, _) => {
+                    uses.push(access(region, *role, extent.filter(|_| grid.offset() == [0; 3])));
+                    Setting::Memory(region.memory_at_start()?)
+                }
+                Value::Sampler(sampler) => Setting::Sampler(sampler.raw.clone()),
+                Value::Scalar(bytes) => Setting::Bytes(SmallVec::from_slice(bytes)),
+                Value::Local(len) => {
+                    let bytes = role.element_size().saturating_mul(*len.max(&1));
+                    local_memory = local_memory.saturating_add(bytes as u64);
+                    Setting::Local(bytes)
+                }
+            });
+        }
+        if local_memory > device.local_memory {
+            let (name, limit) = (self.instances.name(), device.local_memory);
+            let problem =
+                format!("kernel `{name}` needs {local_memory} bytes of local memory; keep it within {limit}");
+            return Err(Error::invalid(problem));
+        }
+        if grid.span().is_none() {
+            return Err(Error::invalid(format!(
+                "the ids of {:?} work items overflow; launch fewer",
+                grid.global()
+            )));
+        }
+
+        let regions = || values.iter().filter_map(Value::region);
+        regions().try_for_each(Region::prepare)?;
+        let launch = Launch {
+            kernel: self.instances.clone(),
+            lane: lane.index,
+            settings,
+            dimensions: grid.dimensions(),
+            global: grid.global(),
+            offset: grid.offset(),
+            local: grid.local().or_else(|| self.choose_group(&grid)),
+        };
+        let command = core.submit(&uses, 0, Work::device(lane, Operation::Launch(launch)))?;
+        regions().zip(&uses).for_each(|(region, access)| region.note(access));
+        Ok(Pending::of(&core.scheduler, command))
+    }
+
+    fn ensure_context(&self, values: &[Value<'_>]) -> Result<()> {
+        let foreign = values.iter().position(|value| match value {
+            Value::Sampler(sampler) => sampler.context != *self.program.context(),
+            _ => value.region().is_some_and(|region| region.object.context != *self.program.context()),
+        });
+        let what = |index| format!("{} of kernel `{}`", self.label(index), self.instances.name());
+        foreign.map_or(Ok(()), |index| Err(Error::WrongContext { what: what(index) }))
+    }
+
+    fn choose_group(&self, grid: &Grid) -> Option<[usize; 3]> {
+        let items = grid.global()[0];
+        let group = self.favourite_group?.min(items);
+        (grid.dimensions() == 1 && items.is_multiple_of(group)).then_some([group, 1, 1])
+    }
+
+    /// The number of elements that the kernel uses of this argument, if it has that many.
+    fn extent(&self, index: usize, grid: &Grid, values: &[Value<'_>]) -> Result<usize> {
+        let value = &values[index];
+        let (mut needed, mut len) = (None, value.len(self.roles[index].element_size()));
+        match (value, &self.rules[index]) {
+            (Value::Scalar(_) | Value::Sampler(_), _) => return Ok(0),
+            (_, Some(rule)) => needed = rule(grid, values),
+            (Value::Buffer(_), None) => needed = grid.span(),
+            (Value::Local(_), None) => {
+                needed = grid.group_items().or(grid.items().map(|items| items.min(self.limits.largest_group)))
+            }
+            (Value::Image(_, size), None) => {
+                if let Some(ends) = grid.ends() {
+                    let short = (0..3).find(|&axis| ends[axis] > size[axis]);
+                    (needed, len) = short.map_or((grid.span(), len), |axis| (Some(ends[axis]), size[axis]));
+                }
+            }
+        }
+        // An image with no pixels has no handle, and a kernel cannot take a null one.
+        let least = usize::from(matches!(value, Value::Image(..)));
+        needed.filter(|needed| *needed.max(&least) <= len).ok_or_else(|| Error::Extent {
+            kernel: self.instances.name().into(),
+            argument: self.label(index),
+            needed: needed.unwrap_or(usize::MAX).max(least),
+            len,
+        })
+    }
+}
+
+/// `written` is how many elements an `Out` is vouched to set.
+fn access<'a>(region: &Region<'a>, role: Role, written: Option<usize>) -> Use<'a> {
+    match (role, written) {
+        (Role::In(_) | Role::InImage(_), _) => region.read(),
+        (Role::Out(element), Some(len)) => {
+            let start = region.bytes.start;
+            Region::new(region.object, start..start + len * element.size()).overwritten()
+        }
+        _ => region.updated(),
+    }
+}

@@ -1,0 +1,184 @@
+//! Kernel signatures as Rust types, and the arguments that fit them.
+
+use super::{
+    ElementType,
+    value::{Value, Values},
+};
+use crate::{Element, Image, Pixel, Readable, Sampler, Writable, dynamic::Role};
+use std::marker::PhantomData;
+
+/// A `global const` or `constant` pointer that the kernel only reads. A launch takes a shared reference.
+#[derive(Debug)]
+pub struct In<T>(PhantomData<T>);
+
+/// A `global` pointer where the kernel writes every element of its extent, reads none before writing it, and
+/// touches none beyond. A launch takes an exclusive reference.
+///
+/// That promise lets clinch skip zeroing those elements. It does not apply to a launch with an offset. For a kernel
+/// that writes only some elements, use [`InOut`].
+#[derive(Debug)]
+pub struct Out<T>(PhantomData<T>);
+
+/// A `global` pointer that the kernel reads and writes as it likes. A launch takes an exclusive reference.
+#[derive(Debug)]
+pub struct InOut<T>(PhantomData<T>);
+
+/// A `local` pointer. A launch takes the number of elements for each work group, by default at least one for each
+/// of its work items.
+#[derive(Debug)]
+pub struct Local<T>(PhantomData<T>);
+
+/// A `read_only` image of `D` dimensions. A launch takes a shared reference.
+#[derive(Debug)]
+pub struct InImage<const D: usize>(());
+
+/// A `write_only` image of `D` dimensions. A launch takes an exclusive reference.
+#[derive(Debug)]
+pub struct OutImage<const D: usize>(());
+
+/// One entry of a [`Signature`]: [`In`], [`Out`], [`InOut`], [`Local`], [`InImage`], [`OutImage`], [`Sampler`], or
+/// any [`Element`] for a scalar, vector or struct that is passed by value.
+pub trait Parameter: sealed::Parameter<Self::Summary> {
+    /// What a rule for an [extent](super::Kernel::extent) learns of the argument: the length of a buffer or of local
+    /// memory, the size of an image, the value of a scalar.
+    type Summary;
+}
+
+/// A kernel's parameters: a tuple of up to 16 [`Parameter`]s, or [`Dynamic`](crate::dynamic::Dynamic).
+pub trait Signature: sealed::Signature<Self::Summary> + 'static {
+    /// The [summaries](Parameter::Summary) of the arguments.
+    type Summary;
+}
+
+/// A value that a launch accepts for the parameter `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for the kernel parameter `{P}`",
+    note = "`In` takes `&buffer`, `Out` and `InOut` take `&mut buffer`, `Local` takes a length, a scalar takes its value"
+)]
+pub trait Argument<P>: sealed::Argument<P> {}
+
+/// The arguments of a launch: a tuple with one [`Argument`] for each parameter of `S`, or
+/// [`Args`](crate::dynamic::Args).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not fit the kernel's signature `{S}`",
+    note = "pass a tuple with one argument for each parameter; a tuple of one is written `(argument,)`"
+)]
+pub trait Arguments<S>: sealed::Arguments<S> {}
+
+pub(crate) mod sealed {
+    use super::{Role, Value, Values};
+
+    pub trait Parameter<Summary> {
+        fn role() -> Role;
+        fn summary(value: &Value<'_>) -> Summary;
+    }
+
+    pub trait Signature<Summary> {
+        /// `None` if they are known only at run time.
+        fn roles() -> Option<Vec<Role>>;
+        fn summary(values: &[Value<'_>], roles: &[Role]) -> Summary;
+    }
+
+    pub trait Argument<P> {
+        fn value(&self) -> Value<'_>;
+    }
+
+    pub trait Arguments<S> {
+        fn values(&self) -> Values<'_>;
+
+        /// Checks what the compiler could not.
+        fn check(&self, _declaration: &crate::kernel::Declaration) -> crate::Result<()> {
+            Ok(())
+        }
+    }
+}
+
+macro_rules! parameter {
+    ([$($generics:tt)*] $type:ty, $role:expr, $summary:ty, |$value:ident| $summarize:expr) => {
+        impl<$($generics)*> Parameter for $type {
+            type Summary = $summary;
+        }
+
+        impl<$($generics)*> sealed::Parameter<$summary> for $type {
+            fn role() -> Role {
+                $role
+            }
+
+            fn summary($value: &Value<'_>) -> $summary {
+                $summarize
+            }
+        }
+    };
+}
+
+parameter!([T: Element] T, Role::Scalar(ElementType::of::<T>()), T, |value| bytemuck::pod_read_unaligned(value.bytes()));
+parameter!([T: Element] In<T>, Role::In(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
+parameter!([T: Element] Out<T>, Role::Out(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
+parameter!([T: Element] InOut<T>, Role::InOut(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
+parameter!([T: Element] Local<T>, Role::Local(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
+parameter!([const D: usize] InImage<D>, Role::InImage(D), [usize; D], |value| value.sides());
+parameter!([const D: usize] OutImage<D>, Role::OutImage(D), [usize; D], |value| value.sides());
+parameter!([] Sampler, Role::Sampler, (), |_value| ());
+
+macro_rules! argument {
+    ([$($generics:tt)*] $type:ty as $parameter:ty, |$this:ident| $value:expr) => {
+        impl<$($generics)*> Argument<$parameter> for $type {}
+
+        impl<$($generics)*> sealed::Argument<$parameter> for $type {
+            #[inline]
+            fn value(&self) -> Value<'_> {
+                let $this = self;
+                $value
+            }
+        }
+    };
+}
+
+argument!([T: Element] T as T, |scalar| Value::Scalar(bytemuck::bytes_of(scalar)));
+argument!([T, M: Readable<Item = T> + ?Sized] &M as In<T>, |memory| Value::Buffer(memory.region()));
+argument!([T, M: Readable<Item = T> + ?Sized] &mut M as In<T>, |memory| Value::Buffer(memory.region()));
+argument!([T, M: Writable<Item = T> + ?Sized] &mut M as Out<T>, |memory| Value::Buffer(memory.region()));
+argument!([T, M: Writable<Item = T> + ?Sized] &mut M as InOut<T>, |memory| Value::Buffer(memory.region()));
+argument!([T: Element] usize as Local<T>, |len| Value::Local(*len));
+argument!([P: Pixel, const D: usize] &Image<P, D> as InImage<D>, |image| Value::image(image));
+argument!([P: Pixel, const D: usize] &mut Image<P, D> as OutImage<D>, |image| Value::image(image));
+argument!([] & Sampler as Sampler, |sampler| Value::Sampler(sampler));
+
+macro_rules! tuple {
+    ($($index:tt $parameter:ident $argument:ident)*) => {
+        impl<$($parameter: Parameter + 'static),*> Signature for ($($parameter,)*) {
+            type Summary = ($($parameter::Summary,)*);
+        }
+
+        impl<$($parameter: Parameter),*> sealed::Signature<($($parameter::Summary,)*)> for ($($parameter,)*) {
+            fn roles() -> Option<Vec<Role>> {
+                Some(vec![$($parameter::role()),*])
+            }
+
+            #[allow(clippy::unused_unit, reason = "the empty tuple")]
+            fn summary(_values: &[Value<'_>], _: &[Role]) -> ($($parameter::Summary,)*) {
+                ($($parameter::summary(&_values[$index]),)*)
+            }
+        }
+
+        impl<$($parameter, $argument: Argument<$parameter>),*> Arguments<($($parameter,)*)> for ($($argument,)*) {}
+
+        impl<$($parameter, $argument: Argument<$parameter>),*> sealed::Arguments<($($parameter,)*)> for ($($argument,)*) {
+            #[inline]
+            fn values(&self) -> Values<'_> {
+                smallvec::smallvec![$(self.$index.value()),*]
+            }
+        }
+    };
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => { tuple!($($done)*); };
+    ([$($done:tt)*] $index:tt $parameter:ident $argument:ident $($rest:tt)*) => {
+        tuple!($($done)*);
+        tuples!([$($done)* $index $parameter $argument] $($rest)*);
+    };
+}
+
+tuples!([] 0 P0 A0 1 P1 A1 2 P2 A2 3 P3 A3 4 P4 A4 5 P5 A5 6 P6 A6 7 P7 A7 8 P8 A8 9 P9 A9 10 P10 A10 11 P11 A11
+    12 P12 A12 13 P13 A13 14 P14 A14 15 P15 A15);

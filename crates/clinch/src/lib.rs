@@ -1,0 +1,81 @@
+//! Safe OpenCL: straight-line Rust that runs as an overlapped pipeline.
+//!
+//! Results are those of running the calls one by one, in program order. Yet calls return at once, and uploads,
+//! kernels and downloads overlap wherever their buffers allow it. There are no queues, events, flushes or
+//! releases to get wrong, and a command owns its host memory until the device is finished with it.
+//!
+//! ```
+//! use clinch::{Context, In, Out};
+//!
+//! let gpu = Context::new()?;
+//! let program = gpu.build(
+//!     "kernel void scale(global const float *x, global float *y, float a) {
+//!          size_t i = get_global_id(0);
+//!          y[i] = a * x[i];
+//!      }",
+//! )?;
+//! // SAFETY: a work item reads its own element of `x` and writes its own of `y`.
+//! let scale = unsafe { program.kernel::<(In<f32>, Out<f32>, f32)>("scale")? };
+//!
+//! let x = gpu.upload(vec![1.0_f32, 2.0, 3.0])?; // takes the Vec and returns at once
+//! let mut y = gpu.buffer(x.len())?;
+//! scale.launch(x.len(), (&x, &mut y, 10.0))?;
+//! assert_eq!(y.download()?.wait()?, [10.0, 20.0, 30.0]); // or `.await`
+//! # Ok::<(), clinch::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Open a device, set limits, measure | [`Context`], [`ContextBuilder`], [`Device`] |
+//! | Hold and move data | [`Buffer`] and its methods on [`DeviceSlice`], [`Pinned`], [`Mirror`], [`Image`] |
+//! | Run kernels | [`Program`], [`Kernel`], [`Grid`], [`Lane`], and [`dynamic`] for those made at run time |
+//! | Wait, or go on when something is done | [`Pending`], [`first_done`], [`Gate`] |
+//! | Work with other OpenCL code | [`raw`] |
+
+mod buffer;
+mod context;
+mod device;
+mod driver;
+pub mod dynamic;
+mod error;
+mod gate;
+mod image;
+mod kernel;
+mod memory;
+mod meter;
+mod mirror;
+mod pending;
+mod program;
+pub mod raw;
+mod schedule;
+mod sync;
+
+pub use buffer::{Buffer, DeviceSlice, EditGuard, ReadGuard, Rect, Scope, View, ViewMut};
+pub use bytemuck;
+pub use context::{Attempt, Context, ContextBuilder, Lane};
+pub use device::{Device, DeviceKind};
+pub use error::{Error, Result};
+pub use gate::Gate;
+pub use image::{Channels, Edge, Filter, Image, Pixel, Sampler};
+pub use kernel::{
+    Argument, Arguments, Checked, Grid, In, InImage, InOut, Kernel, Local, Out, OutImage, Parameter,
+    Signature, Unchecked,
+};
+pub use memory::{Element, HostSource, HostTarget, Pinned, Readable, Writable};
+pub use meter::{Counters, Timing};
+pub use mirror::Mirror;
+pub use pending::{FirstDone, Pending, first_done};
+pub use program::Program;
+
+/// Implements `Debug` as the type's name and a few of its properties.
+macro_rules! debug {
+    ([$($generics:tt)*] $name:ident $(<$($parameter:tt),*>)?, |$this:ident| $($field:ident: $value:expr),*) => {
+        impl<$($generics)*> std::fmt::Debug for $name $(<$($parameter),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $this = self;
+                f.debug_struct(stringify!($name))$(.field(stringify!($field), &$value))*.finish_non_exhaustive()
+            }
+        }
+    };
+}
+use debug;

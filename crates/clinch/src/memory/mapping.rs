@@ -1,0 +1,65 @@
+//! Mapping a range of a buffer into the host's address space.
+
+use super::{Object, Region, Use};
+use crate::{
+    Result,
+    driver::{Handle, MapMode, Memory, Operation},
+    schedule::{Command, Dependency, Work, without_waiting},
+};
+use std::sync::{Arc, OnceLock};
+
+/// A map that has been asked for and not yet closed. Its object refuses conflicting commands until then.
+pub(crate) struct Mapping {
+    memory: Arc<Memory>,
+    mode: MapMode,
+    len: usize,
+    address: Arc<OnceLock<Handle>>,
+    pub(crate) command: Arc<Command>,
+}
+
+impl Mapping {
+    /// `None` if the region is empty. The address is good once the command has succeeded.
+    pub(crate) fn open(region: &Region<'_>, mode: MapMode) -> Result<Option<Arc<Self>>> {
+        let (object, bytes) = (region.object, region.bytes.clone());
+        let Some(memory) = object.memory().filter(|_| !bytes.is_empty()).cloned() else { return Ok(None) };
+        let access = match mode {
+            // Other readers may go on meanwhile, and none of them must need the buffer zeroed while it is mapped.
+            MapMode::Read => Region::new(object, 0..object.size()).read(),
+            MapMode::Edit => region.updated(),
+            MapMode::Overwrite => region.overwritten(),
+        };
+        let (core, len, address) = (&object.context.core, bytes.len(), Arc::new(OnceLock::new()));
+        let map = Operation::Map { memory: memory.clone(), bytes, mode, address: address.clone() };
+        // The guard borrows the buffer, so maps cannot pile up.
+        let command = without_waiting(|| core.submit(&[access], 0, Work::device(&core.download, map)))?;
+        if !core.shares_memory && mode != MapMode::Overwrite {
+            core.ledger.meter.downloaded.add(len);
+        }
+        let mapping = Arc::new(Self { memory, mode, len, address, command });
+        object.add_map(mapping.clone());
+        Ok(Some(mapping))
+    }
+
+    pub(super) fn writes(&self) -> bool {
+        self.mode != MapMode::Read
+    }
+
+    pub(crate) fn address(&self) -> *mut u8 {
+        self.address.get().map_or(std::ptr::null_mut(), |address| address.0.cast())
+    }
+
+    pub(crate) fn close(self: Arc<Self>, object: &Object) {
+        object.remove_map(&self);
+        let core = &object.context.core;
+        let unmap = Operation::Unmap { memory: self.memory.clone(), address: self.address.clone() };
+        let access = Use { object, writes: self.writes(), needs: 0..0, covers: 0..0 };
+        let after = Dependency { command: self.command.clone(), needs_result: false };
+        let work = Work::device(&core.download, unmap);
+        match without_waiting(|| core.submit_after(&[access], Some(after), 0, work)) {
+            Ok(_) if !core.shares_memory && self.writes() => core.ledger.meter.uploaded.add(self.len),
+            // A drop cannot return the error, and any later use of the still mapped buffer would be undefined.
+            Err(error) if self.address.get().is_some() => core.ledger.lose(error),
+            _ => {}
+        }
+    }
+}

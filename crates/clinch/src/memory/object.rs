@@ -1,0 +1,236 @@
+//! A memory object with what clinch knows about it: its history, which bytes were never set, and its maps.
+
+use super::{Mapping, pool::Block};
+use crate::{
+    Context, Error, Result,
+    driver::{Memory, Operation},
+    schedule::{Command, Dependencies, History, Lane},
+    sync::Mutex,
+};
+use rangemap::RangeSet;
+use smallvec::smallvec;
+use std::{mem, ops::Range, sync::Arc};
+
+/// How a command uses an object.
+pub(crate) struct Use<'a> {
+    pub(crate) object: &'a Object,
+    pub(crate) writes: bool,
+    /// Bytes whose present contents matter. Those that were never set are zeroed first.
+    pub(crate) needs: Range<usize>,
+    /// Bytes that the command is sure to set.
+    pub(crate) covers: Range<usize>,
+}
+
+pub(crate) struct Object {
+    /// `None` if there are no bytes, for which OpenCL has no object.
+    memory: Option<Arc<Memory>>,
+    size: usize,
+    kind: Kind,
+    state: Mutex<State>,
+    pub(crate) context: Context,
+}
+
+enum Kind {
+    Buffer,
+    /// Goes back to the pool as a block of this size.
+    Pooled(usize),
+    Image([usize; 3]),
+}
+
+#[derive(Default)]
+struct State {
+    history: History,
+    unset: RangeSet<usize>,
+    /// Parts that were split off, and where each starts. They borrow this object, so at its next use they are
+    /// over, even if they were forgotten.
+    parts: Vec<(usize, Arc<Object>)>,
+    maps: Vec<Arc<Mapping>>,
+}
+
+impl Object {
+    fn new(
+        context: &Context,
+        memory: Option<Arc<Memory>>,
+        size: usize,
+        kind: Kind,
+        history: History,
+    ) -> Arc<Self> {
+        let unset = Some(0..size).filter(|all| !all.is_empty()).into_iter().collect();
+        let state = Mutex::new(State { history, unset, ..State::default() });
+        Arc::new(Self { memory, size, kind, state, context: context.clone() })
+    }
+
+    pub(crate) fn pooled(context: &Context, size: usize, lane: &Arc<Lane>) -> Result<Arc<Self>> {
+        context.core.ledger.ensure_usable()?;
+        if size == 0 {
+            return Ok(Self::new(context, None, 0, Kind::Buffer, History::default()));
+        }
+        let (Block { memory, history }, block_size) = context.core.pool.take(size, lane)?;
+        Ok(Self::new(context, Some(memory), size, Kind::Pooled(block_size), history))
+    }
+
+    /// A buffer that maps without a copy where the device shares the host's memory.
+    pub(crate) fn host_visible(context: &Context, size: usize) -> Result<Arc<Self>> {
+        let memory = (size > 0).then(|| context.core.pool.buffer(size, true)).transpose()?;
+        Ok(Self::new(context, memory, size, Kind::Buffer, History::default()))
+    }
+
+    pub(crate) fn image(
+        context: &Context,
+        memory: Option<Arc<Memory>>,
+        bytes: usize,
+        size: [usize; 3],
+    ) -> Arc<Self> {
+        Self::new(context, memory, bytes, Kind::Image(size), History::default())
+    }
+
+    /// A buffer whose contents somebody else has set.
+    pub(crate) fn adopted(context: &Context, memory: Memory, size: usize) -> Arc<Self> {
+        let (memory, state) = (Some(Arc::new(memory)), Mutex::default());
+        Arc::new(Self { memory, size, kind: Kind::Buffer, state, context: context.clone() })
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Arc<Memory>> {
+        self.memory.as_ref()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn sub_buffer(&self, bytes: Range<usize>) -> Result<Option<Arc<Memory>>> {
+        let Some(memory) = self.memory().filter(|_| !bytes.is_empty()) else { return Ok(None) };
+        let device = self.context.device();
+        let (offset, alignment) = (memory.origin() + bytes.start, device.alignment());
+        if offset % alignment != 0 {
+            return Err(Error::Misaligned { offset, alignment });
+        }
+        if device.has_broken_sub_buffers() {
+            return Err(Error::unsupported(
+                "parts of buffers, which this version of its driver computes wrongly",
+            ));
+        }
+        memory.sub_buffer(bytes).map(Some)
+    }
+
+    /// Makes disjoint ranges into objects of their own. The caller must hold this one exclusively while they live.
+    pub(crate) fn split(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<Vec<Arc<Self>>> {
+        let mut state = self.state.lock();
+        state.join_parts();
+        if !state.maps.is_empty() {
+            return Err(Error::StillMapped);
+        }
+        let part = |bytes: Range<usize>| {
+            let unset =
+                state.unset_in(&bytes).map(|gap| gap.start - bytes.start..gap.end - bytes.start).collect();
+            let inherited = Mutex::new(State { history: state.history.clone(), unset, ..State::default() });
+            let (memory, context) = (self.sub_buffer(bytes.clone())?, self.context.clone());
+            Ok((
+                bytes.start,
+                Arc::new(Self { memory, size: bytes.len(), kind: Kind::Buffer, state: inherited, context }),
+            ))
+        };
+        state.parts = ranges.map(part).collect::<Result<_>>()?;
+        Ok(state.parts.iter().map(|(_, part)| part.clone()).collect())
+    }
+
+    pub(super) fn add_map(&self, mapping: Arc<Mapping>) {
+        self.state.lock().maps.push(mapping);
+    }
+
+    pub(super) fn remove_map(&self, mapping: &Arc<Mapping>) {
+        self.state.lock().maps.retain(|other| !Arc::ptr_eq(other, mapping));
+    }
+
+    /// Makes a command fail if the last write does, even one that overwrites everything.
+    pub(crate) fn inherit_failure(&self, after: &mut Dependencies) {
+        self.state.lock().history.before_read(after);
+    }
+
+    /// The commands that would zero what `access` needs, each with the bytes that it sets.
+    pub(crate) fn zeroing_for(&self, access: &Use<'_>) -> Vec<(Operation, Range<usize>)> {
+        let (Some(memory), state) = (self.memory(), self.state.lock()) else { return Vec::new() };
+        let zero = |bytes: Range<usize>| match self.kind {
+            Kind::Image(size) => (Operation::ClearImage { image: memory.clone(), size }, 0..self.size),
+            _ => {
+                let widest = 1 << (bytes.start | bytes.len() | 16).trailing_zeros();
+                (
+                    Operation::Fill {
+                        memory: memory.clone(),
+                        bytes: bytes.clone(),
+                        pattern: smallvec![0; widest],
+                    },
+                    bytes,
+                )
+            }
+        };
+        state.unset_in(&access.needs).map(zero).collect()
+    }
+}
+
+impl Use<'_> {
+    /// Adds what the command must wait for, and says whether lazy zeroing may come into it: for a reader even
+    /// that of other bytes, because another thread may be about to start it.
+    pub(crate) fn gather(&self, after: &mut Dependencies) -> Result<bool> {
+        let mut state = self.object.state.lock();
+        if !state.parts.is_empty() {
+            state.join_parts();
+        }
+        if state.maps.iter().any(|mapping| self.writes || mapping.writes()) {
+            return Err(Error::StillMapped);
+        }
+        if self.writes {
+            state.history.before_write(self.covers != (0..self.object.size), after);
+            Ok(!state.unset.is_empty() && state.unset_in(&self.needs).next().is_some())
+        } else {
+            state.history.before_read(after);
+            Ok(!state.unset.is_empty())
+        }
+    }
+
+    pub(crate) fn record(&self, command: &Arc<Command>) {
+        let mut state = self.object.state.lock();
+        match self.writes {
+            true => state.history.record_write(command),
+            false => state.history.record_read(command),
+        }
+        if !self.covers.is_empty() && !state.unset.is_empty() {
+            state.unset.remove(self.covers.clone());
+        }
+    }
+}
+
+impl State {
+    fn unset_in<'a>(&'a self, bytes: &'a Range<usize>) -> impl Iterator<Item = Range<usize>> + 'a {
+        let gaps =
+            self.unset.overlapping(bytes).map(|gap| gap.start.max(bytes.start)..gap.end.min(bytes.end));
+        gaps.filter(|gap| !gap.is_empty())
+    }
+
+    fn join_parts(&mut self) {
+        for (start, part) in mem::take(&mut self.parts).into_iter().filter(|(_, part)| part.size > 0) {
+            let mut theirs = mem::take(&mut *part.state.lock());
+            theirs.join_parts();
+            self.history.join(theirs.history);
+            self.unset.remove(start..start + part.size);
+            self.unset.extend(theirs.unset.into_iter().map(|gap| start + gap.start..start + gap.end));
+            self.maps.append(&mut theirs.maps);
+        }
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        let state = self.state.get_mut();
+        state.join_parts();
+        for forgotten in mem::take(&mut state.maps) {
+            forgotten.close(self);
+        }
+        if let (Kind::Pooled(size), Some(memory)) = (&self.kind, self.memory.take()) {
+            let history = mem::take(&mut self.state.get_mut().history);
+            self.context.core.pool.give_back(Block { memory, history }, *size);
+        }
+        // Before the context, whose last handle this may be.
+        self.memory = None;
+    }
+}

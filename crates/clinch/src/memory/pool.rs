@@ -1,0 +1,197 @@
+//! Device memory: allocating it within a limit, and reusing it.
+
+use super::size_class::{Shelves, size_class};
+use crate::{
+    Error, Result,
+    driver::{Charge, Context, Memory, Operation, Queue},
+    schedule::{Budget, Command, History, Lane, Ledger},
+    sync::Mutex,
+};
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+/// From this size on, memory is claimed at once, so that a full device is reported by the call that asks for it.
+const COMMIT_FROM: usize = 1 << 20;
+
+pub(crate) struct Block {
+    pub(super) memory: Arc<Memory>,
+    pub(super) history: History,
+}
+
+impl Block {
+    fn is_idle(&self) -> bool {
+        self.history.unfinished().next().is_none()
+    }
+
+    /// A lane runs in order, so its next command may have a block that only its earlier ones still use.
+    fn is_free_for(&self, lane: &Arc<Lane>) -> bool {
+        self.history
+            .unfinished()
+            .all(|command| command.place().is_some_and(|place| Arc::ptr_eq(&place.lane, lane)))
+    }
+}
+
+pub(crate) struct Pool {
+    context: Arc<Context>,
+    ledger: Arc<Ledger>,
+    /// For drivers that allocate at first use.
+    commit_queue: Option<Queue>,
+    held: Arc<AtomicU64>,
+    limits: Limits,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) memory: u64,
+    pub(crate) largest: usize,
+    pub(crate) pooled: usize,
+}
+
+#[derive(Default)]
+struct State {
+    shelves: Shelves<Block>,
+    /// Blocks that went back to the driver while in use, which frees them only after these commands.
+    draining: VecDeque<(usize, Vec<Arc<Command>>)>,
+    draining_bytes: usize,
+}
+
+impl State {
+    fn forget_drained(&mut self) {
+        while let Some((size, commands)) = self.draining.front()
+            && commands.iter().all(|command| command.is_done() || command.is_gated())
+        {
+            self.draining_bytes -= size;
+            self.draining.pop_front();
+        }
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        ledger: &Arc<Ledger>,
+        limits: Limits,
+        commit: bool,
+    ) -> Result<Self> {
+        let commit_queue = commit.then(|| Queue::new(context, false)).transpose()?;
+        let (context, ledger) = (context.clone(), ledger.clone());
+        Ok(Self { context, ledger, commit_queue, held: Arc::default(), limits, state: Mutex::default() })
+    }
+
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
+    pub(crate) fn pooled_bytes(&self) -> u64 {
+        self.state.lock().shelves.bytes() as u64
+    }
+
+    /// A block whose first command will probably be on `lane`, and its size. Its history keeps any other lane
+    /// right too, at the cost of a wait.
+    pub(super) fn take(&self, bytes: usize, lane: &Arc<Lane>) -> Result<(Block, usize)> {
+        let size = size_class(bytes).min(self.limits.largest).max(bytes);
+        let mut state = self.state.lock();
+        let reused = state.shelves.take(size, Block::is_idle);
+        let reused = reused.or_else(|| state.shelves.take(size, |block| block.is_free_for(lane)));
+        drop(state);
+        if let Some(Block { memory, history }) = reused {
+            self.ledger.meter.pool_hits.add(1);
+            return Ok((Block { memory, history: history.handed_on() }, size));
+        }
+        self.ledger.meter.pool_misses.add(1);
+        let fresh =
+            |size| Ok((Block { memory: self.buffer(size, false)?, history: History::default() }, size));
+        match fresh(size) {
+            Err(Error::DeviceFull { .. }) if size > bytes => fresh(bytes),
+            made => made,
+        }
+    }
+
+    pub(super) fn give_back(&self, block: Block, size: usize) {
+        self.state.lock().shelves.put(size, block);
+        self.trim_to(self.limits.pooled);
+    }
+
+    pub(crate) fn trim_to(&self, limit: usize) {
+        let mut state = self.state.lock();
+        let evicted = state.shelves.evict_to(limit);
+        for (size, block) in evicted.iter().filter(|(_, block)| !block.is_idle()) {
+            state.draining.push_back((*size, block.history.unfinished().cloned().collect()));
+            state.draining_bytes += size;
+        }
+        state.forget_drained();
+        drop(state);
+    }
+
+    pub(super) fn buffer(&self, bytes: usize, host_visible: bool) -> Result<Arc<Memory>> {
+        self.allocate(bytes, |context| Memory::buffer(context, bytes, host_visible))
+    }
+
+    pub(crate) fn allocate(
+        &self,
+        bytes: usize,
+        create: impl Fn(&Context) -> Result<Memory>,
+    ) -> Result<Arc<Memory>> {
+        if bytes > self.limits.largest {
+            let detail =
+                format!("{bytes} bytes were asked for, and one buffer holds at most {}", self.limits.largest);
+            return Err(Error::DeviceFull { detail });
+        }
+        if Budget::may_wait() {
+            self.wait_for_draining(self.limits.pooled);
+        }
+        match self.claim(bytes, &create) {
+            Err(Error::DeviceFull { .. }) => {
+                self.trim_to(0);
+                if Budget::may_wait() {
+                    self.wait_for_draining(0);
+                }
+                self.claim(bytes, &create)
+            }
+            claimed => claimed,
+        }
+    }
+
+    /// Keeps a loop that drops busy buffers from running ahead of the device without bound.
+    fn wait_for_draining(&self, limit: usize) {
+        loop {
+            let mut state = self.state.lock();
+            state.forget_drained();
+            let Some((_, commands)) = state.draining.front().filter(|_| state.draining_bytes > limit) else {
+                return;
+            };
+            let commands = commands.clone();
+            drop(state);
+            commands
+                .iter()
+                .filter(|command| !command.is_gated())
+                .for_each(|command| command.sleep_until_done());
+        }
+    }
+
+    fn claim(&self, bytes: usize, create: &impl Fn(&Context) -> Result<Memory>) -> Result<Arc<Memory>> {
+        let full = || Error::DeviceFull {
+            detail: format!(
+                "{bytes} bytes were asked for, with {} of {} in use",
+                self.held_bytes(),
+                self.limits.memory
+            ),
+        };
+        let charge = Charge::within(&self.held, bytes, self.limits.memory).ok_or_else(full)?;
+        let memory = Arc::new(create(&self.context)?.charged(charge));
+        if let Some(queue) = self.commit_queue.as_ref().filter(|_| bytes >= COMMIT_FROM) {
+            queue.enqueue(&Operation::Commit(memory.clone()), &[])?;
+            queue.finish().inspect_err(|error| match error {
+                Error::DeviceFull { .. } => {}
+                _ => self.ledger.lose(error.clone()),
+            })?;
+        }
+        Ok(memory)
+    }
+}

@@ -1,0 +1,130 @@
+//! Choosing how a transfer travels.
+
+use super::{HostSource, Lent, Region, Use};
+use crate::{
+    Error, Pending, Result,
+    context::Core,
+    driver::{Direction, HostSpan, Operation, Shape, Transfer},
+    schedule::{Command, Dependency, HOST_STEPS, Payload, Work},
+};
+use std::sync::Arc;
+
+/// Up to this size, copying on the spot costs less than waking a staging thread.
+pub(crate) const SMALL_TRANSFER: usize = 256 << 10;
+
+pub(crate) enum Owner {
+    Command(Payload),
+    /// The caller waits for the command, and needs its memory back then even if the context is lost.
+    Caller,
+}
+
+impl Core {
+    fn reaches_directly(&self, host: HostSpan) -> bool {
+        self.shares_memory || self.pinned.contains(host)
+    }
+
+    /// Moves `host` to or from the object of `access`.
+    pub(crate) fn transfer(
+        &self,
+        access: Use<'_>,
+        shape: Shape,
+        host: HostSpan,
+        owner: Owner,
+    ) -> Result<Arc<Command>> {
+        let Some(memory) = access.object.memory().filter(|_| host.len() > 0).cloned() else {
+            return Ok(Command::done());
+        };
+        let (direction, lane) = match access.writes {
+            true => (Direction::Up, &self.upload),
+            false => (Direction::Down, &self.download),
+        };
+        let transfer = Transfer { direction, memory, shape, host };
+        let direct = self.reaches_directly(host);
+        let small = host.len() <= SMALL_TRANSFER && transfer.bytes() == host.len();
+        let on_lane = |transfer, payload| Work::Device {
+            lane: lane.clone(),
+            operation: Operation::Transfer(transfer),
+            payload: Some(payload),
+        };
+        let work = match owner {
+            Owner::Command(payload) if direct => on_lane(transfer, payload),
+            Owner::Command(payload) if small => {
+                let (transfer, payload) = self.bounce(transfer, payload)?;
+                on_lane(transfer, payload)
+            }
+            owner => {
+                let staging = self.staging.clone();
+                let payload = if let Owner::Command(payload) = owner { payload } else { Box::new(|| ()) };
+                Work::Host(Box::new(move |completer| staging.start(transfer, direct, payload, completer)))
+            }
+        };
+        self.submit(&[access], host.len(), work)
+    }
+
+    /// Sends a small transfer through one pinned block.
+    fn bounce(&self, transfer: Transfer, owner: Payload) -> Result<(Transfer, Payload)> {
+        let (direction, host) = (transfer.direction, transfer.host);
+        // A few sizes only, because a new pinned block is dear.
+        let block = self.pinned.take(host.len().next_power_of_two().max(4096))?;
+        // SAFETY: the payload keeps the block until the command is over.
+        let pinned = unsafe { block.span(host.len()) };
+        if direction == Direction::Up {
+            pinned.copy_from(host);
+        }
+        let payload = Box::new(move || {
+            if direction == Direction::Down {
+                host.copy_from(pinned);
+            }
+            drop(block);
+            owner();
+        });
+        Ok((Transfer { host: pinned, ..transfer }, payload))
+    }
+
+    /// Uploads what `source` will give, in the place that this call has in program order.
+    pub(crate) fn upload_later<H: HostSource>(
+        &self,
+        target: &Region<'_>,
+        source: Pending<H>,
+    ) -> Result<Arc<Command>> {
+        let after = Dependency { command: source.command().clone(), needs_result: true };
+        let (memory, bytes) = (target.object.memory().cloned(), target.bytes.clone());
+        let (staging, pinned, shares_memory) =
+            (self.staging.clone(), self.pinned.clone(), self.shares_memory);
+        let upload = move |completer: crate::schedule::Completer| {
+            let elements = |bytes: usize| bytes / size_of::<H::Item>();
+            let lent = source.wait().map(Lent::source);
+            let lent = lent.and_then(|lent| {
+                Error::unless_equal(elements(lent.span.len()), elements(bytes.len())).map(|()| lent)
+            });
+            match (lent, memory) {
+                (Ok(Lent { span: host, payload, slot }), Some(memory)) if host.len() > 0 => {
+                    let direct = shares_memory || pinned.contains(host);
+                    drop((slot, pinned));
+                    let shape = Shape::Linear(bytes.start);
+                    staging.start(
+                        Transfer { direction: Direction::Up, memory, shape, host },
+                        direct,
+                        payload,
+                        completer,
+                    );
+                }
+                (lent, memory) => {
+                    drop((staging, pinned, memory));
+                    completer.finish(lent.map(drop));
+                }
+            }
+        };
+        let work = Work::Host(Box::new(|completer| HOST_STEPS.run(|| upload(completer))));
+        self.submit_after(&[target.overwritten()], Some(after), target.bytes.len(), work)
+    }
+}
+
+impl<H> Lent<H> {
+    /// Moves the owner's memory to or from the object of `access`. The future gives the owner back.
+    pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>> {
+        let core = &access.object.context.core;
+        let command = core.transfer(access, shape, self.span, Owner::Command(self.payload))?;
+        Ok(Pending::with(&core.scheduler, command, self.slot))
+    }
+}

@@ -1,0 +1,174 @@
+//! Transfers that other threads carry out, once nothing stands in their way.
+//!
+//! A driver moves pageable memory slowly, and holds the calling thread while it does. Here several threads each
+//! copy one chunk through pinned memory while the device moves another.
+
+use super::{PinnedPool, pinned::PinnedBlock};
+use crate::{
+    Error, Result,
+    driver::{Context, Direction, Event, HostSpan, Operation, Queue, Shape, Transfer},
+    schedule::{Completer, Ledger, Payload, STAGING, staging_threads},
+    sync::Mutex,
+};
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+/// Large enough to hide a command's cost, small enough to stay in a core's cache between copy and transfer.
+const CHUNK: usize = 2 << 20;
+const CHUNKS_PER_THREAD: usize = 2;
+
+pub(crate) struct Staging {
+    up: Queue,
+    down: Queue,
+    pinned: Arc<PinnedPool>,
+    ledger: Arc<Ledger>,
+}
+
+impl Staging {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        pinned: &Arc<PinnedPool>,
+        ledger: &Arc<Ledger>,
+    ) -> Result<Self> {
+        let queue = || Queue::new(context, ledger.meter.is_profiling());
+        Ok(Self { up: queue()?, down: queue()?, pinned: pinned.clone(), ledger: ledger.clone() })
+    }
+
+    /// When the command is done, whether it failed or not, the driver has let go of the host memory.
+    pub(super) fn start(
+        self: Arc<Self>,
+        transfer: Transfer,
+        direct: bool,
+        payload: Payload,
+        completer: Completer,
+    ) {
+        let chunked = !direct && matches!(transfer.shape, Shape::Linear(_));
+        let wanted = transfer.host.len().div_ceil(CHUNK * CHUNKS_PER_THREAD);
+        let threads = if chunked { wanted.clamp(1, staging_threads()) } else { 1 };
+        let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
+        let job = Arc::new(Job { staging: self, transfer, next: AtomicUsize::new(0), ending });
+        for job in std::iter::repeat_n(job, threads) {
+            STAGING.run(move || {
+                let moved = if chunked { job.move_chunks() } else { job.move_whole() };
+                if let Err(error) = moved {
+                    job.next.store(job.transfer.host.len(), Relaxed);
+                    job.ending.error.lock().get_or_insert(error);
+                }
+            });
+        }
+    }
+
+    fn send(&self, transfer: Transfer) -> Result<Sent<'_>> {
+        self.ledger.ensure_usable()?;
+        let queue = if transfer.direction == Direction::Up { &self.up } else { &self.down };
+        let operation = Operation::Transfer(transfer);
+        let event = queue.enqueue_with_event(&operation, &[])?;
+        self.ledger.meter.count(&operation);
+        let sent = Sent { ledger: &self.ledger, operation, event, landed: false };
+        queue.flush()?;
+        Ok(sent)
+    }
+}
+
+/// A transfer in the driver's hands. Dropping it waits until it is not.
+struct Sent<'a> {
+    ledger: &'a Ledger,
+    operation: Operation,
+    event: Event,
+    landed: bool,
+}
+
+impl Sent<'_> {
+    fn land(mut self) -> Result<()> {
+        let name = self.operation.name();
+        self.event.wait(&format!("`{name}`")).inspect_err(|error| self.ledger.lose(error.clone()))?;
+        self.landed = true;
+        self.ledger.meter.time(name, &format!("staged {name}"), &self.event)
+    }
+}
+
+impl Drop for Sent<'_> {
+    fn drop(&mut self) {
+        if !self.landed {
+            self.event.outlast();
+        }
+    }
+}
+
+/// The fields drop in this order, so the command ends after everything else is released.
+struct Job {
+    staging: Arc<Staging>,
+    transfer: Transfer,
+    /// The first byte that no thread has taken.
+    next: AtomicUsize,
+    ending: Ending,
+}
+
+/// `sent` comes first, so that the block outlives it.
+struct Chunk<'a> {
+    sent: Sent<'a>,
+    host: HostSpan,
+    pinned: HostSpan,
+    block: PinnedBlock,
+}
+
+impl Job {
+    fn move_whole(&self) -> Result<()> {
+        self.staging.send(self.transfer.clone())?.land()
+    }
+
+    fn move_chunks(&self) -> Result<()> {
+        let Transfer { direction, ref memory, shape: Shape::Linear(offset), host } = self.transfer else {
+            return self.move_whole();
+        };
+        let mut flying = VecDeque::new();
+        loop {
+            let landed = if flying.len() == CHUNKS_PER_THREAD { flying.pop_front() } else { None };
+            let spare = landed.map(|chunk| self.land(chunk)).transpose()?;
+            let start = self.next.fetch_add(CHUNK, Relaxed);
+            if start >= host.len() {
+                return flying.into_iter().try_for_each(|chunk| self.land(chunk).map(drop));
+            }
+            let host = host.part(start..host.len().min(start + CHUNK));
+            let block = spare.map_or_else(|| self.staging.pinned.take(CHUNK), Ok)?;
+            // SAFETY: the chunk keeps the block until its transfer is over.
+            let pinned = unsafe { block.span(host.len()) };
+            if direction == Direction::Up {
+                pinned.copy_from(host);
+            }
+            let shape = Shape::Linear(offset + start);
+            let sent =
+                self.staging.send(Transfer { direction, memory: memory.clone(), shape, host: pinned })?;
+            flying.push_back(Chunk { sent, host, pinned, block });
+        }
+    }
+
+    fn land(&self, chunk: Chunk<'_>) -> Result<PinnedBlock> {
+        chunk.sent.land()?;
+        if self.transfer.direction == Direction::Down {
+            chunk.host.copy_from(chunk.pinned);
+        }
+        Ok(chunk.block)
+    }
+}
+
+/// Completes the command when the last thread leaves the job.
+struct Ending {
+    error: Mutex<Option<Error>>,
+    rest: Mutex<Option<(Payload, Completer)>>,
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let Some((payload, completer)) = self.rest.get_mut().take() else { return };
+        let error = self.error.get_mut().take();
+        let succeeded = error.is_none();
+        let released = crate::schedule::catch(move || succeeded.then(payload));
+        completer.finish(error.map_or(released.map(drop), Err));
+    }
+}

@@ -1,0 +1,225 @@
+//! The results of commands that are still in flight.
+
+use crate::{
+    Context, Result,
+    schedule::{
+        self, Command, Dependencies, Dependency, HOST_STEPS, Listener, Scheduler, Ticket, Work, block_on,
+        block_until, catch,
+    },
+    sync::Mutex,
+};
+use smallvec::smallvec;
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{self, Poll},
+    time::{Duration, Instant},
+};
+
+/// A short command ends sooner than another thread could be told to watch it, so a first poll looks this long.
+const SPIN: Duration = Duration::from_micros(18);
+
+/// Where a command and its future both keep a value.
+pub(crate) type Slot<T> = Arc<Mutex<Option<T>>>;
+
+enum Value<T> {
+    Known(Option<T>),
+    Shared(Slot<T>),
+}
+
+/// The result of a command that has been submitted: await it on any executor, or [`wait`](Self::wait) for it.
+///
+/// The command runs whether or not this is ever polled, and owns its host memory. Dropping or forgetting a
+/// `Pending` is harmless: it does not block, cancel or free anything early. If the command then fails, the next use
+/// of its output reports that, or else [`Context::finish`].
+pub struct Pending<T> {
+    command: Arc<Command>,
+    value: Value<T>,
+    scheduler: Arc<Scheduler>,
+    listener: Option<Listener>,
+}
+
+impl<T> Unpin for Pending<T> {}
+
+crate::debug!([T] Pending<T>, |pending| done: pending.command.is_done());
+
+impl Pending<()> {
+    pub(crate) fn of(scheduler: &Arc<Scheduler>, command: Arc<Command>) -> Self {
+        Self { command, value: Value::Known(Some(())), scheduler: scheduler.clone(), listener: None }
+    }
+
+    /// Work that only the program can be sure to end, on a thread that may block in any way.
+    pub(crate) fn on_thread(
+        scheduler: &Arc<Scheduler>,
+        role: &str,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Self {
+        let completer = scheduler.gate();
+        let pending = Self::of(scheduler, completer.command.clone());
+        // Without a thread the completer is dropped, which fails the command.
+        let _ = schedule::spawn(role, move || completer.finish(work()));
+        pending
+    }
+}
+
+impl<T> Pending<T> {
+    pub(crate) fn with(scheduler: &Arc<Scheduler>, command: Arc<Command>, slot: Slot<T>) -> Self {
+        Self { command, value: Value::Shared(slot), scheduler: scheduler.clone(), listener: None }
+    }
+
+    pub(crate) fn command(&self) -> &Arc<Command> {
+        &self.command
+    }
+
+    /// Blocks until the command is done, and gives its result.
+    pub fn wait(mut self) -> Result<T> {
+        self.command.wait();
+        self.take()
+    }
+
+    /// Blocks until the command is done or the time is up, and says whether it is done. If it is not, the command
+    /// goes on, and this can be waited for again or dropped.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let gpu = clinch::Context::new()?;
+    /// let (gate, opened) = gpu.gate();
+    /// assert!(!opened.wait_timeout(Duration::from_millis(5)));
+    /// gate.open();
+    /// assert!(opened.wait_timeout(Duration::from_millis(5)));
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    #[must_use]
+    pub fn wait_timeout(&self, limit: Duration) -> bool {
+        let (deadline, mut listener) = (Instant::now().checked_add(limit), Listener::default());
+        let done = poll_fn(|context| self.command.poll(&mut listener, context.waker()));
+        self.is_done() || block_until(done, deadline).is_some()
+    }
+
+    /// Whether the command is done, without blocking. Unlike polling an OpenCL event, this is safe to act on: after
+    /// `true`, [`wait`](Self::wait) returns at once.
+    #[must_use]
+    pub fn is_done(&self) -> bool {
+        self.command.check()
+    }
+
+    fn take(&mut self) -> Result<T> {
+        self.command.report()?;
+        let value = match &mut self.value {
+            Value::Known(value) => value.take(),
+            Value::Shared(slot) => slot.lock().take(),
+        };
+        value.ok_or_else(|| {
+            crate::Error::invalid("this future has already given its result; await it only once")
+        })
+    }
+}
+
+impl<T: Send + 'static> Pending<T> {
+    /// A host step: runs `step` on another thread once this is done, and gives its result. If this fails, or the
+    /// step panics, so does whatever depends on the step.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let mut numbers = gpu.upload(vec![3, 1, 2])?;
+    /// let sorted = numbers.download()?.then(|mut values| {
+    ///     values.sort();
+    ///     values
+    /// });
+    /// numbers.write_when(sorted)?; // nothing has blocked so far
+    /// assert_eq!(numbers.to_vec()?, [1, 2, 3]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn then<U: Send + 'static>(self, step: impl FnOnce(T) -> U + Send + 'static) -> Pending<U> {
+        let after = smallvec![Dependency { command: self.command.clone(), needs_result: true }];
+        Pending::step(&self.scheduler.clone(), after, move || self.wait().map(step))
+    }
+
+    pub(crate) fn step(
+        scheduler: &Arc<Scheduler>,
+        after: Dependencies,
+        step: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Self {
+        let slot = Slot::default();
+        let filled = slot.clone();
+        let run = move || {
+            let value = step()?;
+            *filled.lock() = Some(value);
+            Ok(())
+        };
+        let work = Work::Host(Box::new(|completer| {
+            HOST_STEPS.run(|| completer.finish(catch(run).and_then(|ran| ran)))
+        }));
+        Self::with(scheduler, scheduler.hold(work, after, Ticket::default()), slot)
+    }
+}
+
+impl Context {
+    /// A host step that waits for nothing: runs `step` on another thread now. Commands can depend on it through
+    /// [`write_when`](crate::DeviceSlice::write_when) and [`hold_until`](crate::DeviceSlice::hold_until).
+    pub fn host_step<T: Send + 'static>(&self, step: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+        Pending::step(&self.core.scheduler, Dependencies::new(), move || Ok(step()))
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
+        let this = self.get_mut();
+        if this.listener.is_none() && this.command.place().is_some() {
+            let start = Instant::now();
+            while !this.command.check() && start.elapsed() < SPIN {
+                std::hint::spin_loop();
+            }
+        }
+        this.command.poll(this.listener.get_or_insert_default(), context.waker()).map(|()| this.take())
+    }
+}
+
+/// Waits for the first of several commands, which may be of different contexts, and gives its position, or `None`
+/// if there are none. The result stays in its [`Pending`].
+///
+/// ```
+/// # let gpu = clinch::Context::new()?;
+/// let (gate, opened) = gpu.gate();
+/// let mut running = vec![opened.then(|()| "slow"), gpu.host_step(|| "quick")];
+/// let first = clinch::first_done(&running).wait().unwrap();
+/// assert_eq!(running.swap_remove(first).wait()?, "quick");
+/// # gate.open();
+/// # Ok::<(), clinch::Error>(())
+/// ```
+pub fn first_done<'a, T: 'a>(candidates: impl IntoIterator<Item = &'a Pending<T>>) -> FirstDone {
+    let commands = candidates.into_iter().map(|pending| pending.command.clone()).collect();
+    FirstDone { commands, listener: Listener::default() }
+}
+
+/// The future of [`first_done`].
+#[must_use]
+pub struct FirstDone {
+    commands: Vec<Arc<Command>>,
+    listener: Listener,
+}
+
+crate::debug!([] FirstDone, |first| candidates: first.commands.len());
+
+impl FirstDone {
+    /// Blocks until one of the commands is done.
+    pub fn wait(self) -> Option<usize> {
+        block_on(self)
+    }
+}
+
+impl Future for FirstDone {
+    type Output = Option<usize>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Option<usize>> {
+        let Self { commands, listener } = self.get_mut();
+        let subscription = listener.arm(context.waker());
+        match commands.iter().position(|command| !command.subscribe(&subscription)) {
+            None if !commands.is_empty() => Poll::Pending,
+            first => Poll::Ready(first),
+        }
+    }
+}

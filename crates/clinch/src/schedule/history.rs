@@ -1,0 +1,93 @@
+//! Order from access: what a memory object remembers, and what a new use of it must wait for.
+
+use super::{Command, Lane};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(crate) struct Dependency {
+    pub(crate) command: Arc<Command>,
+    /// Its failure is passed on. Otherwise it only has to be out of the way.
+    pub(crate) needs_result: bool,
+}
+
+pub(crate) type Dependencies = SmallVec<[Dependency; 4]>;
+
+/// The last write and every read since. A failed write stays until the whole object is overwritten.
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    /// More than one only after parts that were written side by side have been joined.
+    writes: SmallVec<[Arc<Command>; 1]>,
+    reads: SmallVec<[Arc<Command>; 2]>,
+    /// Reads are pruned when there are this many, which keeps the cost of one constant.
+    prune_at: usize,
+}
+
+fn add(dependencies: &mut Dependencies, commands: &[Arc<Command>], needs_result: bool) {
+    for command in commands.iter().filter(|command| !command.has_succeeded()) {
+        dependencies.push(Dependency { command: command.clone(), needs_result });
+    }
+}
+
+impl History {
+    pub(crate) fn before_read(&self, dependencies: &mut Dependencies) {
+        add(dependencies, &self.writes, true);
+    }
+
+    pub(crate) fn before_write(&self, keeps_contents: bool, dependencies: &mut Dependencies) {
+        add(dependencies, &self.writes, keeps_contents);
+        add(dependencies, &self.reads, false);
+    }
+
+    pub(crate) fn record_read(&mut self, command: &Arc<Command>) {
+        self.reads.push(command.clone());
+        if self.reads.len() >= self.prune_at {
+            self.prune_reads();
+        }
+    }
+
+    pub(crate) fn record_write(&mut self, command: &Arc<Command>) {
+        self.reads.clear();
+        self.writes.clear();
+        self.writes.push(command.clone());
+    }
+
+    /// A lane runs in order, so of its reads only the latest matters.
+    fn prune_reads(&mut self) {
+        let mut latest: SmallVec<[(*const Lane, u64); 4]> = SmallVec::new();
+        self.reads.reverse();
+        self.reads.retain(|read| match read.place() {
+            _ if read.is_done() => false,
+            None => true,
+            Some(place) => {
+                let lane = Arc::as_ptr(&place.lane);
+                let superseded =
+                    latest.iter().any(|&(other, number)| other == lane && number >= place.number);
+                if !superseded {
+                    latest.push((lane, place.number));
+                }
+                !superseded
+            }
+        });
+        self.reads.reverse();
+        self.prune_at = 2 * self.reads.len();
+    }
+
+    /// Takes in what happened to a part of the object.
+    pub(crate) fn join(&mut self, part: Self) {
+        self.writes.extend(part.writes);
+        self.writes.retain(|write| !write.has_succeeded());
+        self.writes.sort_by_key(Arc::as_ptr);
+        self.writes.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        part.reads.iter().for_each(|read| self.record_read(read));
+    }
+
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &Arc<Command>> {
+        self.writes.iter().chain(&self.reads).filter(|command| !command.is_done())
+    }
+
+    /// The history for the next owner of a block: it waits for the same work, but inherits no failure.
+    pub(crate) fn handed_on(&self) -> Self {
+        Self { reads: self.unfinished().cloned().collect(), ..Self::default() }
+    }
+}

@@ -1,0 +1,313 @@
+//! One in-order queue: putting commands in, and learning which have finished.
+//!
+//! Events are dear, so most commands get none. When somebody needs to know about such a command, a marker
+//! behind it stands in.
+
+use super::{
+    Command, Ledger, Ticket,
+    command::{Outcome, Place},
+    scheduler::Ready,
+    timeline::{Checkpoint, Entry, Timeline},
+    watcher::Quarantined,
+    workers::{as_background, catch},
+};
+use crate::{
+    Error, Result,
+    driver::{Event, Operation, Queue, Status},
+    sync::{Condvar, Mutex},
+};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A long run of commands gets an event this often, so that its start can be forgotten while it goes on.
+const CHECKPOINT_EVERY: u64 = 512;
+
+/// Owns a command's host memory. It is called if the command succeeds, and dropped only once the driver has
+/// let go.
+pub(crate) type Payload = Box<dyn FnOnce() + Send>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    None,
+    Block,
+}
+
+pub(crate) struct Lane {
+    pub(crate) index: usize,
+    pub(crate) name: Arc<str>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) state: Mutex<State>,
+    /// Wakes the lane's watcher.
+    pub(super) changed: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// `None` once the lane is closed.
+    pub(super) queue: Option<Queue>,
+    pub(super) timeline: Timeline,
+    flushed: u64,
+    /// The watcher blocks in the driver until this command has finished.
+    pub(super) wanted: u64,
+    pub(super) watcher_asleep: bool,
+    /// The last command was asked about straight away. The next probably will be too, and an event of its own
+    /// costs less than a marker.
+    expects_question: bool,
+    /// By lane index, the latest command of that lane which this one already waits for.
+    waited_for: Vec<u64>,
+    /// The last command of each batch that some thread is still completing.
+    retiring: Vec<Arc<Command>>,
+    pub(super) quarantine: Vec<Quarantined>,
+}
+
+/// A command on its way into a lane. The lane takes the payload only if it takes the command.
+pub(super) struct Submission<'a> {
+    pub(super) operation: &'a Operation,
+    pub(super) payload: &'a mut Option<Payload>,
+    pub(super) ticket: Ticket,
+    /// The command, if it was held.
+    pub(super) held: Option<&'a Arc<Command>>,
+}
+
+impl Lane {
+    pub(super) fn new(index: usize, name: &str, queue: Queue, ledger: Arc<Ledger>) -> Self {
+        let state = Mutex::new(State { queue: Some(queue), ..State::default() });
+        Self { index, name: name.into(), ledger, state, changed: Condvar::new() }
+    }
+
+    pub(crate) fn raw_queue(&self) -> *mut std::ffi::c_void {
+        self.state.lock().queue.as_ref().map_or(std::ptr::null_mut(), Queue::raw)
+    }
+
+    /// Enqueues a command behind the given places in other lanes.
+    pub(super) fn push(
+        self: &Arc<Self>,
+        new: Submission<'_>,
+        after: &[&Place],
+    ) -> Result<(Arc<Command>, u64)> {
+        let (mut events, mut crossings) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
+        for place in after.iter().filter(|place| !self.already_waits_for(place)) {
+            if let Some(checkpoint) = place.lane.checkpoint_for(place.number) {
+                events.push(checkpoint.event.clone());
+                crossings.push(Place { lane: place.lane.clone(), number: checkpoint.number });
+            }
+        }
+        let mut state = self.state.lock();
+        self.ledger.ensure_usable()?;
+        let number = state.timeline.tail() + 1;
+        let periodic = number - state.timeline.last_checkpoint() >= CHECKPOINT_EVERY;
+        let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker);
+        let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
+        if urgent || state.expects_question || self.ledger.checked {
+            let event = Arc::new(queue.enqueue_with_event(new.operation, &events)?);
+            let name = Some(new.operation.name().to_owned());
+            state.timeline.checkpoints.push_back(Arc::new(Checkpoint { number, event, name }));
+        } else {
+            queue.enqueue(new.operation, &events)?;
+        }
+        state.expects_question = false;
+        self.ledger.meter.count(new.operation);
+
+        let command =
+            new.held.cloned().unwrap_or_else(|| Command::submitted(Place { lane: self.clone(), number }));
+        let entry = Entry { command: command.clone(), ticket: new.ticket, payload: new.payload.take() };
+        state.timeline.entries.push_back(entry);
+        for place in crossings {
+            state.note_crossing(number, place);
+        }
+        // An idle device starts at once. Behind other work, the watcher's next round is soon enough.
+        if urgent || state.timeline.entries.len() == 1 {
+            self.flush(&mut state, number);
+        }
+        if std::mem::take(&mut state.watcher_asleep) {
+            self.changed.notify_one();
+        }
+        Ok((command, number))
+    }
+
+    fn already_waits_for(&self, place: &Place) -> bool {
+        self.state.lock().waited_for.get(place.lane.index).is_some_and(|number| *number >= place.number)
+    }
+
+    /// An event that another lane may wait for. `None` if the command has finished, or the context is lost.
+    fn checkpoint_for(&self, number: u64) -> Option<Arc<Checkpoint>> {
+        let mut state = self.state.lock();
+        state.expects_question |= number == state.timeline.tail();
+        self.fence(&mut state, number)
+    }
+
+    /// Sees to it that an event follows the command, and that the driver will get to that event unprompted.
+    pub(super) fn fence(&self, state: &mut State, number: u64) -> Option<Arc<Checkpoint>> {
+        if number <= state.timeline.retired || self.ledger.lost().is_some() {
+            return None;
+        }
+        if state.timeline.last_checkpoint() < number {
+            let marker = state.queue.as_ref()?.enqueue_with_event(&Operation::Marker, &[]);
+            let event = Arc::new(marker.map_err(|error| self.ledger.lose(error)).ok()?);
+            let tail = state.timeline.tail();
+            state.timeline.checkpoints.push_back(Arc::new(Checkpoint { number: tail, event, name: None }));
+            state.flushed = state.flushed.min(tail - 1);
+        }
+        let checkpoint = state.timeline.checkpoint_after(number)?.clone();
+        self.flush(state, checkpoint.number);
+        Some(checkpoint)
+    }
+
+    pub(super) fn flush(&self, state: &mut State, number: u64) {
+        if let (true, Some(queue)) = (state.flushed < number, &state.queue) {
+            match queue.flush() {
+                Ok(()) => state.flushed = state.timeline.tail(),
+                Err(error) => self.ledger.lose(error),
+            }
+        }
+    }
+
+    /// Has the watcher report this command's completion as soon as it can.
+    pub(super) fn want(&self, number: u64) {
+        let mut state = self.state.lock();
+        self.fence(&mut state, number);
+        if number > state.wanted.max(state.timeline.retired) {
+            state.wanted = number;
+            drop(state);
+            self.changed.notify_one();
+        }
+    }
+
+    pub(super) fn want_all(&self) {
+        let tail = self.state.lock().timeline.tail();
+        self.want(tail);
+    }
+
+    /// Commands such that, once they are done, so is everything that the lane has been given.
+    pub(super) fn outstanding(&self, commands: &mut Vec<Arc<Command>>) {
+        let state = self.state.lock();
+        let Timeline { retired, entries, checkpoints, .. } = &state.timeline;
+        commands.extend_from_slice(&state.retiring);
+        // Different threads may complete the batches between checkpoints, and in any order.
+        let batch_ends =
+            checkpoints.iter().map(|checkpoint| &entries[(checkpoint.number - retired - 1) as usize]);
+        commands.extend(batch_ends.chain(entries.back()).map(|entry| entry.command.clone()));
+    }
+
+    /// Retires commands up to `number`, as far as they have finished, and says whether they all have. This runs
+    /// user code: owners' destructors and wakers.
+    pub(super) fn settle(&self, number: u64, patience: Patience) -> bool {
+        self.checkpoint_for(number);
+        self.advance(number, patience)
+    }
+
+    /// Like `settle`, but goes only as far as the events that exist.
+    pub(super) fn advance(&self, number: u64, patience: Patience) -> bool {
+        loop {
+            let mut state = self.state.lock();
+            if state.timeline.retired >= number {
+                return true;
+            }
+            if let Some(failure) = self.ledger.lost() {
+                let entries = state.quarantine_everything();
+                drop(state);
+                self.complete(entries, &Outcome::Abandoned(failure.clone()));
+                return true;
+            }
+            let Some(next) = state.timeline.checkpoints.front().cloned() else { return false };
+            self.flush(&mut state, next.number);
+            let crossings: SmallVec<[Place; 2]> = state.timeline.crossings_up_to(next.number).collect();
+            drop(state);
+            // What it waits for comes first: behind a failed event, PoCL leaves a command queued for ever.
+            if !crossings.iter().all(|place| place.lane.advance(place.number, patience)) {
+                return false;
+            }
+            if self.ledger.lost().is_none() {
+                match self.observe(&next, patience) {
+                    Ok(true) => self.retire(next.number),
+                    Ok(false) => return false,
+                    Err(error) => self.ledger.lose(error),
+                }
+            }
+        }
+    }
+
+    fn observe(&self, checkpoint: &Checkpoint, patience: Patience) -> Result<bool> {
+        if patience == Patience::None && checkpoint.event.status()? == Status::Unfinished {
+            return Ok(false);
+        }
+        checkpoint.event.wait("").map(|()| true).map_err(|error| match error {
+            Error::CommandFailed { code, .. } => {
+                Error::CommandFailed { command: self.describe(checkpoint), code }
+            }
+            other => other,
+        })
+    }
+
+    fn describe(&self, checkpoint: &Checkpoint) -> String {
+        let alone = checkpoint.number == self.state.lock().timeline.retired + 1;
+        match &checkpoint.name {
+            Some(name) if alone => format!("`{name}`"),
+            Some(name) => format!("`{name}` or a command before it on the {} lane", self.name),
+            None => format!("a command on the {} lane", self.name),
+        }
+    }
+
+    fn retire(&self, number: u64) {
+        let mut state = self.state.lock();
+        let (entries, checkpoints) = state.timeline.retire(number);
+        state.begin_retiring(&entries);
+        drop(state);
+        for checkpoint in checkpoints {
+            let name = checkpoint.name.as_deref().unwrap_or("marker");
+            if let Err(error) = self.ledger.meter.time(name, &self.name, &checkpoint.event) {
+                self.ledger.fail(error);
+            }
+        }
+        self.complete(entries, &Outcome::Succeeded);
+    }
+
+    fn complete(&self, mut entries: Vec<Entry>, outcome: &Outcome) {
+        as_background(|| {
+            for payload in entries.iter_mut().filter_map(|entry| entry.payload.take()) {
+                let _ = catch(payload);
+            }
+            self.ledger.budget.give_back(entries.iter().map(|entry| entry.ticket).sum());
+            let mut ready = Ready::default();
+            for entry in entries {
+                entry.command.complete(outcome.clone(), &mut ready);
+            }
+            ready.release();
+        });
+    }
+}
+
+impl State {
+    fn note_crossing(&mut self, number: u64, place: Place) {
+        if self.waited_for.len() <= place.lane.index {
+            self.waited_for.resize(place.lane.index + 1, 0);
+        }
+        let latest = &mut self.waited_for[place.lane.index];
+        *latest = place.number.max(*latest);
+        self.timeline.crossings.push_back((number, place));
+    }
+
+    fn begin_retiring(&mut self, entries: &[Entry]) {
+        self.retiring.retain(|command| !command.is_done());
+        self.retiring.extend(entries.last().map(|entry| entry.command.clone()));
+    }
+
+    /// A failed event does not show that other commands have finished, so their host memory is kept back.
+    fn quarantine_everything(&mut self) -> Vec<Entry> {
+        let first = self.timeline.retired + 1;
+        let (mut entries, checkpoints) = self.timeline.retire(self.timeline.tail());
+        self.begin_retiring(&entries);
+        for checkpoint in checkpoints {
+            let payload = entries[(checkpoint.number - first) as usize].payload.take();
+            let event: Arc<Event> = checkpoint.event.clone();
+            self.quarantine.push(Quarantined { event, payload });
+        }
+        entries
+    }
+
+    /// Gives up the queue, and the commands that would keep the lane alive.
+    pub(super) fn close(&mut self) -> Option<Queue> {
+        self.retiring.clear();
+        self.queue.take()
+    }
+}

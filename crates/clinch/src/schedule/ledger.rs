@@ -1,0 +1,75 @@
+//! What all lanes of a context account for together: work in flight, failures and measurements.
+
+use super::Budget;
+use crate::{Error, Result, meter::Meter, sync::Mutex};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+/// A program that never looks at its errors must not run out of memory through them.
+const KEPT_FAILURES: usize = 1024;
+
+/// A first cause, shared by every command that it brings down.
+pub(super) struct Failure {
+    error: Error,
+    reported: AtomicBool,
+}
+
+impl Failure {
+    pub(super) fn report(&self) -> Error {
+        self.reported.store(true, Relaxed);
+        self.error.clone()
+    }
+
+    pub(super) fn report_as_cause(&self) -> Error {
+        Error::DependencyFailed { cause: Box::new(self.report().first_cause().clone()) }
+    }
+}
+
+pub(crate) struct Ledger {
+    pub(crate) budget: Budget,
+    pub(crate) meter: Meter,
+    /// Whether every command gets an event.
+    pub(super) checked: bool,
+    unreported: Mutex<Vec<Arc<Failure>>>,
+    lost: OnceLock<Arc<Failure>>,
+}
+
+impl Ledger {
+    pub(crate) fn new(budget: Budget, meter: Meter, checked: bool) -> Self {
+        let checked = checked || meter.is_profiling();
+        Self { budget, meter, checked, unreported: Mutex::default(), lost: OnceLock::new() }
+    }
+
+    pub(super) fn fail(&self, error: Error) -> Arc<Failure> {
+        let failure = Arc::new(Failure { error, reported: AtomicBool::new(false) });
+        let mut unreported = self.unreported.lock();
+        unreported.retain(|earlier| !earlier.reported.load(Relaxed));
+        if unreported.len() < KEPT_FAILURES {
+            unreported.push(failure.clone());
+        }
+        failure
+    }
+
+    /// After a command has failed on the device, OpenCL promises nothing about the context. The same goes for a
+    /// driver that cannot flush or wait: there is no telling what has run.
+    pub(crate) fn lose(&self, error: Error) {
+        self.lost.get_or_init(|| self.fail(error));
+    }
+
+    pub(super) fn lost(&self) -> Option<&Arc<Failure>> {
+        self.lost.get()
+    }
+
+    pub(crate) fn ensure_usable(&self) -> Result<()> {
+        self.lost().map_or(Ok(()), |failure| Err(failure.report_as_cause()))
+    }
+
+    /// The oldest failure that the program has not been told of, or the loss of the context.
+    pub(crate) fn report(&self) -> Result<()> {
+        let unreported = self.unreported.lock();
+        let first = unreported.iter().find(|failure| !failure.reported.load(Relaxed));
+        first.or(self.lost()).map_or(Ok(()), |failure| Err(failure.report()))
+    }
+}

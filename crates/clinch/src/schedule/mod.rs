@@ -1,0 +1,25 @@
+//! When each command runs, and how the host learns that it has.
+//!
+//! A [`Command`] is first *held* on the host, then *submitted* to a [`Lane`], then *done*. Device work is held
+//! only while something that it depends on is held too, so it mostly goes straight to the driver. Host work is
+//! held until its dependencies are done. The driver never sees a user event, and calls nothing back.
+
+mod budget;
+mod command;
+mod history;
+mod lane;
+mod ledger;
+mod scheduler;
+mod signal;
+mod timeline;
+mod watcher;
+mod workers;
+
+pub(crate) use budget::{Budget, Ticket, without_waiting};
+pub(crate) use command::Command;
+pub(crate) use history::{Dependencies, Dependency, History};
+pub(crate) use lane::{Lane, Payload};
+pub(crate) use ledger::Ledger;
+pub(crate) use scheduler::{Completer, Scheduler, Work};
+pub(crate) use signal::{Listener, block_on, block_until};
+pub(crate) use workers::{HOST_STEPS, STAGING, catch, in_background, spawn, staging_threads};

@@ -1,0 +1,58 @@
+//! A lane's record of what it has in flight.
+
+use super::{Command, Payload, Ticket, command::Place};
+use crate::driver::Event;
+use std::{collections::VecDeque, sync::Arc};
+
+pub(super) struct Entry {
+    pub(super) command: Arc<Command>,
+    pub(super) ticket: Ticket,
+    pub(super) payload: Option<Payload>,
+}
+
+/// An event that completes after the command with this number, and so after all before it.
+pub(super) struct Checkpoint {
+    pub(super) number: u64,
+    pub(super) event: Arc<Event>,
+    /// `None` for a marker that was added afterwards.
+    pub(super) name: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Timeline {
+    /// The number of the last command that is known to have finished.
+    pub(super) retired: u64,
+    pub(super) entries: VecDeque<Entry>,
+    pub(super) checkpoints: VecDeque<Arc<Checkpoint>>,
+    /// Which commands wait for which places in other lanes.
+    pub(super) crossings: VecDeque<(u64, Place)>,
+}
+
+impl Timeline {
+    /// The number of the latest command.
+    pub(super) fn tail(&self) -> u64 {
+        self.retired + self.entries.len() as u64
+    }
+
+    pub(super) fn last_checkpoint(&self) -> u64 {
+        self.checkpoints.back().map_or(self.retired, |checkpoint| checkpoint.number)
+    }
+
+    pub(super) fn checkpoint_after(&self, number: u64) -> Option<&Arc<Checkpoint>> {
+        self.checkpoints.get(self.checkpoints.partition_point(|checkpoint| checkpoint.number < number))
+    }
+
+    pub(super) fn crossings_up_to(&self, number: u64) -> impl Iterator<Item = Place> {
+        self.crossings.iter().take_while(move |(waiter, _)| *waiter <= number).map(|(_, place)| place.clone())
+    }
+
+    /// Takes out everything up to `number`.
+    pub(super) fn retire(&mut self, number: u64) -> (Vec<Entry>, Vec<Arc<Checkpoint>>) {
+        let entries = self.entries.drain(..number.saturating_sub(self.retired) as usize).collect();
+        self.retired = self.retired.max(number);
+        let crossed = self.crossings.partition_point(|(waiter, _)| *waiter <= number);
+        self.crossings.drain(..crossed);
+        let passed = self.checkpoints.partition_point(|checkpoint| checkpoint.number <= number);
+        (entries, self.checkpoints.drain(..passed).collect())
+    }
+}
