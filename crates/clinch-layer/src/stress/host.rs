@@ -5,8 +5,9 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 use clinch_model::region::Region;
+use clinch_model::stress::Freedom;
 
-use super::{dice, lock};
+use super::{dice, lock, may};
 
 /// Larger objects and mappings get neither junk nor fresh pages, which would take longer than the program's work.
 pub const LARGEST_JUNK: usize = 64 << 20;
@@ -28,14 +29,13 @@ pub unsafe fn spoil(region: Region, junk: u8) {
     }
 }
 
-/// At least `length` bytes of junk.
-pub fn junk(length: usize) -> Arc<[u8]> {
+/// At least `length` bytes for a new object to start with: junk, or without that freedom, zeros.
+pub fn first_contents(length: usize) -> Arc<[u8]> {
     static SHARED: Mutex<Option<Arc<[u8]>>> = Mutex::new(None);
+    let byte = if may(Freedom::JunkBuffers) { dice::junk() } else { 0 };
     let mut shared = lock(&SHARED);
-    shared.take_if(|junk| junk.len() < length);
-    shared
-        .get_or_insert_with(|| std::iter::repeat_n(dice::junk(), length.next_power_of_two()).collect())
-        .clone()
+    shared.take_if(|bytes| bytes.len() < length);
+    shared.get_or_insert_with(|| std::iter::repeat_n(byte, length.next_power_of_two()).collect()).clone()
 }
 
 /// Whether [`Region::rows`] lists all of `region`.

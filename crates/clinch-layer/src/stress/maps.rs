@@ -228,7 +228,7 @@ unsafe extern "system" fn unmap(
         // A transfer that is ordered before the unmap may still use the mapping.
         let idle = mapping.ready.load(SeqCst) && !effects.behind_host && loans::is_idle(&mapping.span());
         effects.uses(handle);
-        if idle && audit.is_none() {
+        if idle && used_meanwhile.is_none() {
             mapping.take_back();
         } else {
             effects.before = Some(Box::new(move || mapping.take_back()));

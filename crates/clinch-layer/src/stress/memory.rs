@@ -179,8 +179,8 @@ unsafe fn create(recipe: Recipe, make: impl Fn(cl_mem_flags, *mut c_void, *mut c
             memory.host = Some(HostMemory { span, copy, loan, created: call::site("created", name) });
         }
         0 if flags & CL_MEM_COPY_HOST_PTR == 0 => {
-            if may(Freedom::JunkBuffers) && (1..=LARGEST_JUNK).contains(&shape.len()) {
-                let junk = host::junk(shape.span().end);
+            if (1..=LARGEST_JUNK).contains(&shape.len()) {
+                let junk = host::first_contents(shape.span().end);
                 remade = make(flags | CL_MEM_COPY_HOST_PTR, junk.as_ptr().cast_mut().cast(), null_mut());
                 memory.junked = !remade.is_null();
             }

@@ -43,6 +43,7 @@ struct Suspicion {
     still_since: Instant,
     /// Since when every thread has been parked.
     parked_since: Instant,
+    activity: Activity,
     sent: Option<Provisional>,
     certain: bool,
 }
@@ -83,12 +84,15 @@ impl Watch {
             since: now,
             still_since: now,
             parked_since: now,
+            activity: Activity::Working,
             sent: None,
             certain: false,
         });
         let before = std::mem::replace(&mut suspicion.manner, stall.manner);
         let activity = if moving { Activity::Working } else { liveliest(&waiters, before, stall.manner) };
-        if activity > Activity::Dozing {
+        // A thread that only dozes or polls is now and then caught awake.
+        let previous = std::mem::replace(&mut suspicion.activity, activity);
+        if moving || activity.min(previous) > Activity::Dozing {
             suspicion.still_since = now;
         }
         if activity > Activity::Parked || stall.manner != Manner::Blocked {
