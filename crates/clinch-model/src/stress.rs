@@ -91,10 +91,11 @@ impl Freedoms {
     /// The kindest driver: it runs each command, in order, before its enqueue returns.
     pub const NONE: Freedoms = Freedoms(0);
 
-    /// Those in use unless the user says otherwise. Many programs read their array after releasing the buffer
-    /// over it, so [`Freedom::Scribble`] is left out.
+    /// Those in use unless the user says otherwise. Two are left out because so many programs that work on every
+    /// real driver free their array just before releasing the buffer over it, or read it afterwards.
     pub fn usual() -> Freedoms {
-        Freedom::ALL.into_iter().fold(Freedoms::NONE, Freedoms::with).without(Freedom::Scribble)
+        let all = Freedom::ALL.into_iter().fold(Freedoms::NONE, Freedoms::with);
+        all.without(Freedom::WriteBack).without(Freedom::Scribble)
     }
 
     /// Whether `freedom` is in the set.

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clinch_model::NoticeKind;
 use clinch_model::stress::{Freedom, Freedoms, Settings};
 
 use crate::launch::{self, Ending};
@@ -37,7 +36,7 @@ pub struct Args {
     /// Keep the driver from using these freedoms
     #[arg(long, value_name = "FREEDOM", value_delimiter = ',', ignore_case = true, value_parser = freedom())]
     without: Vec<Freedom>,
-    /// Let the driver also use `scribble`, the one freedom that is off unless asked for
+    /// Let the driver also use `write-back` or `scribble`, which are off unless asked for
     #[arg(long, value_name = "FREEDOM", value_delimiter = ',', ignore_case = true, value_parser = freedom())]
     #[arg(hide_possible_values = true)]
     with: Vec<Freedom>,
@@ -87,7 +86,7 @@ pub fn run(args: Args) -> Result<u8> {
         require_opencl(&args, &run)?;
         // That leaks go unchecked in a process that dies is news only to `check`.
         for notice in run.report.notices.iter().filter(|notice| !notice.message.starts_with("leaks in")) {
-            if notice.kind == NoticeKind::Unchecked && !remarked.contains(&notice.message) {
+            if !remarked.contains(&notice.message) {
                 remarked.push(notice.message.clone());
                 show_notice(notice);
             }

@@ -3,19 +3,22 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use clinch_model::stress::Freedom;
-use clinch_model::{Bytes, Finding, Rule, Severity, Site};
+use clinch_model::{Bytes, Finding, Notice, Rule, Severity, Site};
 
 use super::{fault, lock, may};
+use crate::channel;
 
 /// Who has the claim.
-#[derive(Clone)]
 pub enum Claim {
     /// A command that has not started. Freeing the memory breaks `Rule`.
     Command(Rule, Site),
+    /// An unmap that has not started, with the call that freed its memory, if one has. Many programs end that
+    /// way and never hear of it, as a device reports a fault only to those who wait.
+    Unmap { rule: Rule, lent: Site, freed: Option<(Site, Option<Postponed>)> },
     /// A command that has started. The program may learn of its end before it is retired here.
     Started,
     /// A `CL_MEM_USE_HOST_PTR` object, with the call that freed the memory, if one has.
@@ -25,6 +28,9 @@ pub enum Claim {
     /// A command that may reach any memory through pointers that are not seen here.
     Anything,
 }
+
+/// Frees a block once the last command that needs it has dropped this.
+pub type Postponed = Arc<dyn Send + Sync>;
 
 type Key = (usize, u64);
 
@@ -37,6 +43,7 @@ struct Book {
 
 static BOOK: Mutex<Book> = Mutex::new(Book { claims: BTreeMap::new(), longest: 0, serial: 0 });
 static OPEN_LOANS: AtomicUsize = AtomicUsize::new(0);
+static ANY_ORPHANED: AtomicBool = AtomicBool::new(false);
 
 impl Book {
     fn lends_anything(&self) -> bool {
@@ -70,8 +77,18 @@ impl Loan {
 
     /// Notes that its command starts.
     pub fn start(&self) {
-        if let Some((_, claim @ Claim::Command(..))) = lock(&BOOK).claims.get_mut(&self.0) {
+        if let Some((_, claim @ (Claim::Command(..) | Claim::Unmap { freed: None, .. }))) =
+            lock(&BOOK).claims.get_mut(&self.0)
+        {
             *claim = Claim::Started;
+        }
+    }
+
+    /// Faults if its unmap's memory is gone. To be called when the program waits for that unmap.
+    pub fn must_be_there(&self) {
+        let book = lock(&BOOK);
+        if let Some((end, Claim::Unmap { rule, lent, freed: Some((freed, _)) })) = book.claims.get(&self.0) {
+            fault(freed_too_soon(*rule, lent.clone(), freed.clone(), self.0.0..*end));
         }
     }
 
@@ -86,8 +103,9 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        lock(&BOOK).claims.remove(&self.0);
+        let claim = lock(&BOOK).claims.remove(&self.0);
         OPEN_LOANS.fetch_sub(1, Relaxed);
+        drop(claim);
     }
 }
 
@@ -111,25 +129,48 @@ pub fn is_svm(range: &Range<usize>) -> bool {
     lock(&BOOK).overlapping(range).any(|claim| matches!(claim, Claim::Svm))
 }
 
+/// Whether the memory of a pending unmap has ever been freed.
+pub fn any_orphaned() -> bool {
+    ANY_ORPHANED.load(Relaxed)
+}
+
 /// The program gives `block` back. `site` says where, and is asked only if the driver has a claim on it.
-pub fn freed(block: Range<usize>, site: impl Fn() -> Site) {
+pub fn freed(block: Range<usize>, postponed: Option<&Postponed>, site: impl Fn() -> Site) {
     let mut book = lock(&BOOK);
-    let mut broken = None;
+    let (mut broken, mut orphaned) = (None, false);
     for (&(start, _), (end, claim)) in book.claims.range_mut((block.start, 0)..(block.end, 0)) {
         match claim {
             Claim::Command(rule, lent) => broken = broken.or(Some((*rule, lent.clone(), start..*end))),
+            Claim::Unmap { freed, .. } => {
+                freed.get_or_insert_with(|| (site(), postponed.cloned()));
+                orphaned = true;
+            }
             Claim::Object { freed } => drop(freed.get_or_insert_with(&site)),
             Claim::Started | Claim::Svm | Claim::Anything => {}
         }
     }
     drop(book);
-    if let Some((rule, lent, range)) = broken.filter(|_| may(Freedom::Faults)) {
-        fault(
-            Finding::new(rule, Severity::Error, "memory was freed before the command that uses it had run")
-                .site(lent.labelled("this command uses the memory"))
-                .site(site().labelled("freed here"))
-                .bytes(Bytes::Host { address: range.start as u64, length: range.len() as u64 })
-                .fix("wait for the command, or for its queue, before freeing the memory"),
-        );
+    if !may(Freedom::Faults) {
+        return;
     }
+    if let Some((rule, lent, range)) = broken {
+        fault(freed_too_soon(rule, lent, site(), range));
+    }
+    if orphaned {
+        ANY_ORPHANED.store(true, Relaxed);
+        let message =
+            "memory was freed before its unmap had run; that fails a run only if the unmap is waited for";
+        channel::notice(Notice::note(message).at(site()));
+    }
+}
+
+fn freed_too_soon(rule: Rule, lent: Site, freed: Site, range: Range<usize>) -> Finding {
+    let bytes = Bytes::Host { address: range.start as u64, length: range.len() as u64 };
+    let finding =
+        Finding::new(rule, Severity::Error, "memory was freed before the command that uses it had run");
+    // A single byte stands for an allocation whose use is not known more closely.
+    Finding { bytes: (range.len() > 1).then_some(bytes), ..finding }
+        .site(lent.labelled("this command uses the memory"))
+        .site(freed.labelled("freed here"))
+        .fix("wait for the command, or for its queue, before freeing the memory")
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use clinch_model::region::{Region, Span};
 use clinch_model::stress::Freedom;
-use clinch_model::{Finding, Rule, Severity, Site};
+use clinch_model::{Finding, Notice, Rule, Severity, Site};
 use clinch_sys::*;
 
 use super::callbacks::{self, Callback};
@@ -20,7 +20,7 @@ use super::maps::Mapping;
 use super::registry::{Count, Kind, Object, Registry};
 use super::transfers::ImageShape;
 use super::{dice, fault, keeper, may, mind_forks, waits};
-use crate::call;
+use crate::{call, channel};
 
 /// When released objects of this many bytes wait for their commands, those run, lest the device fill up.
 const MOST_RELEASED_BYTES: usize = 256 << 20;
@@ -78,23 +78,37 @@ impl Memory {
         let root = self.root();
         root.uses.fetch_add(1, Relaxed);
         let host = root.host.as_ref()?;
-        host.must_be_there(Freedom::Faults, || command.clone().labelled("used here"));
+        if let Some(freed) = host.freed_by().filter(|_| may(Freedom::Faults)) {
+            host.fault(freed, command.clone().labelled("it is used here"));
+        }
         Some(host.span.clone())
     }
 }
 
 impl HostMemory {
-    fn must_be_there(&self, freedom: Freedom, user: impl FnOnce() -> Site) {
-        if let Some(freed) = self.loan.as_ref().filter(|_| may(freedom)).and_then(Loan::freed_by) {
-            let message = "the memory behind a CL_MEM_USE_HOST_PTR object was freed while the object lived";
-            fault(
-                Finding::new(Rule::HostPtrFreed, Severity::Error, message)
-                    .site(self.created.clone().labelled("the object is made here"))
-                    .site(freed.labelled("its memory is freed here"))
-                    .site(user())
-                    .fix("finish the object's commands and release it before freeing its memory"),
-            );
+    fn freed_by(&self) -> Option<Site> {
+        self.loan.as_ref()?.freed_by()
+    }
+
+    fn fault(&self, freed: Site, user: Site) -> ! {
+        let message = "the memory behind a CL_MEM_USE_HOST_PTR object was freed while the object lived";
+        fault(
+            Finding::new(Rule::HostPtrFreed, Severity::Error, message)
+                .site(self.created.clone().labelled("the object is made here"))
+                .site(freed.labelled("its memory is freed here"))
+                .site(user)
+                .fix("finish the object's commands and release it before freeing its memory"),
+        )
+    }
+
+    fn released(&self) {
+        let Some(freed) = self.freed_by() else { return };
+        if may(Freedom::WriteBack) {
+            self.fault(freed, call::site("released", "clReleaseMemObject").labelled("it is released here"));
         }
+        let message = "the memory behind a CL_MEM_USE_HOST_PTR object was freed before the object was released; \
+                       that fails a run only under `--with write-back`";
+        channel::notice(Notice::note(message).at(freed));
     }
 }
 
@@ -328,11 +342,7 @@ thread_local! {
 
 unsafe extern "system" fn release(handle: cl_mem) -> cl_int {
     let last = |memory: Arc<Object<Memory>>| {
-        if let Some(host) = &memory.host {
-            let site =
-                || call::site("released", "clReleaseMemObject").labelled("the object is released here");
-            host.must_be_there(Freedom::WriteBack, site);
-        }
+        memory.host.iter().for_each(HostMemory::released);
         if !memory.released.swap(true, Relaxed) {
             RELEASED_BYTES.fetch_add(memory.size, Relaxed);
         }

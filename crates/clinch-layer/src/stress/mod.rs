@@ -109,7 +109,7 @@ pub fn watches_frees() -> bool {
 
 /// The program is about to give `block` back, through `function`.
 pub fn memory_freed(block: Range<usize>, function: &'static str) {
-    call::as_layer(|| loans::freed(block, || call::site("freed", function)));
+    call::as_layer(|| loans::freed(block, None, || call::site("freed", function)));
 }
 
 fn settings() -> Settings {

@@ -255,7 +255,7 @@ impl Order {
     }
 
     /// The unplanned commands among `targets` and all that they need.
-    fn upstream(&self, targets: &[Id]) -> BTreeSet<Id> {
+    pub fn upstream(&self, targets: &[Id]) -> BTreeSet<Id> {
         let mut found = BTreeSet::new();
         let mut stack = targets.to_vec();
         while let Some(id) = stack.pop() {

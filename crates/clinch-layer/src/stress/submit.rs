@@ -64,11 +64,18 @@ pub struct Effects {
     pub after: Option<Hook>,
     /// Whether it runs code of the program or frees memory.
     pub alone: bool,
+    /// Whether it is an unmap. To be set before anything is borrowed.
+    pub unmaps: bool,
     loans: Vec<Loan>,
     keeps: Vec<Arc<dyn Send + Sync>>,
 }
 
 impl Effects {
+    fn claim(&self, rule: Rule) -> Claim {
+        let lent = self.site.clone();
+        if self.unmaps { Claim::Unmap { rule, lent, freed: None } } else { Claim::Command(rule, lent) }
+    }
+
     pub fn keep(&mut self, object: Arc<dyn Send + Sync>) {
         self.keeps.push(object);
     }
@@ -86,7 +93,7 @@ impl Effects {
 
     pub fn uses_memory(&mut self, memory: Arc<Object<Memory>>) {
         if let Some(span) = memory.used_by(&self.site) {
-            self.loans.push(Loan::new(span, Claim::Command(Rule::HostPtrFreed, self.site.clone())));
+            self.loans.push(Loan::new(span, self.claim(Rule::HostPtrFreed)));
         }
         self.keep(memory);
     }
@@ -94,7 +101,7 @@ impl Effects {
     /// The command touches host or SVM memory.
     pub fn borrows(&mut self, span: Span) {
         if span.start != 0 {
-            self.loans.push(Loan::new(span, Claim::Command(Rule::HostFreedInFlight, self.site.clone())));
+            self.loans.push(Loan::new(span, self.claim(Rule::HostFreedInFlight)));
         }
     }
 
@@ -280,6 +287,7 @@ unsafe fn admit(
         before: None,
         after: None,
         alone: false,
+        unmaps: false,
         loans: Vec::new(),
         keeps: Vec::new(),
     };

@@ -1,14 +1,14 @@
 //! Shared virtual memory.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use clinch_model::region::{Region, Span};
 use clinch_sys::*;
 
 use super::commands::enqueues;
 use super::driver::{RELEASES, list, real};
-use super::loans::{self, Claim, Loan};
+use super::loans::{self, Claim, Loan, Postponed};
 use super::{lock, mind_forks};
 use crate::call;
 
@@ -42,13 +42,26 @@ unsafe extern "system" fn allocate(
     pointer
 }
 
+/// A block that the driver frees when this is dropped.
+struct Freed {
+    context: usize,
+    pointer: usize,
+}
+
+impl Drop for Freed {
+    fn drop(&mut self) {
+        // SAFETY: the program's arguments. The queue of a command that delays this keeps the context alive.
+        RELEASES.during(|| unsafe { real!(clSVMFree)(self.context as _, self.pointer as _) });
+    }
+}
+
 unsafe extern "system" fn free(context: cl_context, pointer: *mut c_void) {
+    let freed: Postponed = Arc::new(Freed { context: context as usize, pointer: pointer as usize });
     let allocation = lock(&ALLOCATIONS).remove(&(pointer as usize));
     if let Some((size, _)) = allocation {
-        loans::freed(Region::linear(pointer as usize, size).span(), || call::site("freed", "clSVMFree"));
+        let block = Region::linear(pointer as usize, size).span();
+        loans::freed(block, Some(&freed), || call::site("freed", "clSVMFree"));
     }
-    // SAFETY: the program's arguments.
-    RELEASES.during(|| unsafe { real!(clSVMFree)(context, pointer) });
 }
 
 type Free = unsafe extern "system" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void);
@@ -72,7 +85,10 @@ enqueues! {
         => |effects| effects.borrows(Region::linear(to as usize, size).span());
     clEnqueueSVMMap(blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize)
         blocks by blocking => |effects| effects.borrows(Region::linear(pointer as usize, size).span());
-    clEnqueueSVMUnmap(pointer: *mut c_void) => |effects| effects.borrows(byte_at(pointer));
+    clEnqueueSVMUnmap(pointer: *mut c_void) => |effects| {
+        effects.unmaps = true;
+        effects.borrows(byte_at(pointer));
+    };
     clEnqueueSVMMigrateMem(
         length: cl_uint, pointers: *const *const c_void, sizes: *const usize, flags: cl_mem_migration_flags
     ) => |effects| list(pointers, length).iter().for_each(|&pointer| effects.borrows(byte_at(pointer)));

@@ -7,6 +7,7 @@ use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
 use super::engine::{BELL, State, Wish, pump, state};
+use super::loans::{self, Loan};
 use super::order::Id;
 use super::threads::Thread;
 use super::{callbacks, dice, keeper, may};
@@ -24,6 +25,11 @@ const LINGER_STEP: Duration = Duration::from_micros(50);
 pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
     if targets.is_empty() {
         return;
+    }
+    if loans::any_orphaned() {
+        let state = state();
+        let needed = state.order.upstream(&targets);
+        needed.iter().flat_map(|id| &state.commands[id].loans).for_each(Loan::must_be_there);
     }
     let me = Thread::current();
     linger(me, &targets);
