@@ -1,0 +1,14 @@
+//! Compiles the plain C side into the benchmark.
+
+fn main() {
+    let c = || {
+        let mut build = cc::Build::new();
+        build.include("../tests/cases").opt_level(2).debug(true).warnings(false);
+        build
+    };
+    c().file("baseline/rows.c").compile("rows");
+    c().file("baseline/launches.c").define("main", "launches_main").compile("launches");
+    println!("cargo::rustc-link-lib=OpenCL");
+    println!("cargo::rerun-if-changed=baseline");
+    println!("cargo::rerun-if-changed=../tests/cases/case.h");
+}
