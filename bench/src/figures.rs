@@ -2,34 +2,30 @@
 
 use crate::{library::Library, measure::Samples, plain_c, report::Figure};
 use anyhow::{Context, Result, ensure};
-use std::{env, fs, mem::MaybeUninit, path::Path, process::Command, thread, time::Duration};
+use std::{env, fs, path::Path, process::Command, thread, time::Duration};
 
 const LAUNCHES: usize = 100_000;
 
-fn processor_time() -> Duration {
-    let mut time = MaybeUninit::uninit();
-    // SAFETY: this clock always exists, so the call fills `time`.
-    let time = unsafe {
-        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, time.as_mut_ptr());
-        time.assume_init()
+/// How long clinch's own threads have run, in seconds. Drivers have threads too, which clinch cannot quieten.
+fn processor_time() -> f64 {
+    let seconds = |task: fs::DirEntry| {
+        let read = |name| fs::read_to_string(task.path().join(name)).ok();
+        read("comm").filter(|name| name.starts_with("clinch "))?;
+        Some(read("schedstat")?.split(' ').next()?.parse::<f64>().ok()? / 1e9)
     };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    fs::read_dir("/proc/self/task").into_iter().flatten().flatten().filter_map(seconds).sum()
 }
 
 pub fn of_library(library: &Library, rounds: usize) -> Result<Vec<Figure>> {
     let held = Samples::new(library.upload_shares(rounds)?).median();
     thread::sleep(Duration::from_millis(200));
     let before = processor_time();
+    ensure!(before > 0.0, "the system does not say how long threads have run");
     thread::sleep(Duration::from_secs(1));
-    let idle = (processor_time() - before).as_secs_f64();
+    let idle = (processor_time() - before).max(0.0);
     Ok(vec![
         Figure { name: "upload-caller-held", value: 100.0 * held, unit: "% of the upload", at_most: 5.0 },
-        Figure {
-            name: "idle-processor",
-            value: 100.0 * idle,
-            unit: "% of a core, drivers included",
-            at_most: 0.5,
-        },
+        Figure { name: "idle-processor", value: 100.0 * idle, unit: "% of a core", at_most: 0.0 },
     ])
 }
 

@@ -12,12 +12,10 @@
 //!     "kernel void apply(global {kind} *x, {kind} y) {{ x[get_global_id(0)] {operator}= y; }}"
 //! ))?;
 //! // SAFETY: a work item changes its own element of `x`.
-//! let apply = unsafe { program.kernel::<Dynamic>("apply")? };
+//! let apply = unsafe { program.kernel::<Dynamic>("apply")?.dimensions(1) };
 //!
 //! let mut x = gpu.upload(vec![1.0_f32, 2.0])?;
-//! let mut args = Args::new();
-//! args.buffer_mut(&mut x).scalar(0.5_f32);
-//! apply.launch(2, args)?;
+//! apply.launch(2, Args::new().buffer_mut(&mut x).scalar(0.5_f32))?;
 //! assert_eq!(x.to_vec()?, [1.5, 2.5]);
 //! # Ok::<(), clinch::Error>(())
 //! ```
@@ -197,6 +195,18 @@ impl<'a> Args<'a> {
 }
 
 impl Arguments<Dynamic> for Args<'_> {}
+
+impl Arguments<Dynamic> for &mut Args<'_> {}
+
+impl sealed::Arguments<Dynamic> for &mut Args<'_> {
+    fn values(&self) -> Values<'_> {
+        Args::values(self)
+    }
+
+    fn check(&self, declaration: &Declaration) -> Result<()> {
+        Args::check(self, declaration)
+    }
+}
 
 impl sealed::Arguments<Dynamic> for Args<'_> {
     fn values(&self) -> Values<'_> {

@@ -159,7 +159,7 @@ pub enum Error {
     /// A command failed on the device. OpenCL promises nothing after that, so the whole context is lost.
     #[error(
         "{command} failed on the device with {}; the context is lost, so make a new one \
-         (`ContextBuilder::checked` names the very command)", status(*.code)
+         (CLINCH_CHECKED=1 names the very command)", status(*.code)
     )]
     #[non_exhaustive]
     CommandFailed {

@@ -15,7 +15,7 @@
 //!      }",
 //! )?;
 //! // SAFETY: a work item reads its own element of `x` and writes its own of `y`.
-//! let scale = unsafe { program.kernel::<(In<f32>, Out<f32>, f32)>("scale")? };
+//! let scale = unsafe { program.kernel::<(In<f32>, Out<f32>, f32)>("scale")?.dimensions(1) };
 //!
 //! let x = gpu.upload(vec![1.0_f32, 2.0, 3.0])?; // takes the Vec and returns at once
 //! let mut y = gpu.buffer(x.len())?;

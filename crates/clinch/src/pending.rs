@@ -17,8 +17,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A short command ends sooner than another thread could be told to watch it, so a first poll looks this long.
+/// A short command ends sooner than another thread could be told to watch it, so a poll looks for this long.
 const SPIN: Duration = Duration::from_micros(18);
+/// So many polls do that, with the executor's other tasks in between, before the future goes to sleep.
+const SPINNING_POLLS: u8 = 6;
 
 /// Where a command and its future both keep a value.
 pub(crate) type Slot<T> = Arc<Mutex<Option<T>>>;
@@ -37,7 +39,8 @@ pub struct Pending<T> {
     command: Arc<Command>,
     value: Value<T>,
     scheduler: Arc<Scheduler>,
-    listener: Option<Listener>,
+    listener: Listener,
+    spins: u8,
 }
 
 impl<T> Unpin for Pending<T> {}
@@ -46,7 +49,13 @@ crate::debug!([T] Pending<T>, |pending| done: pending.command.is_done());
 
 impl Pending<()> {
     pub(crate) fn of(scheduler: &Arc<Scheduler>, command: Arc<Command>) -> Self {
-        Self { command, value: Value::Known(Some(())), scheduler: scheduler.clone(), listener: None }
+        Self {
+            command,
+            value: Value::Known(Some(())),
+            scheduler: scheduler.clone(),
+            listener: Listener::default(),
+            spins: 0,
+        }
     }
 
     /// Work that only the program can be sure to end, on a thread that may block in any way.
@@ -65,7 +74,13 @@ impl Pending<()> {
 
 impl<T> Pending<T> {
     pub(crate) fn with(scheduler: &Arc<Scheduler>, command: Arc<Command>, slot: Slot<T>) -> Self {
-        Self { command, value: Value::Shared(slot), scheduler: scheduler.clone(), listener: None }
+        Self {
+            command,
+            value: Value::Shared(slot),
+            scheduler: scheduler.clone(),
+            listener: Listener::default(),
+            spins: 0,
+        }
     }
 
     pub(crate) fn command(&self) -> &Arc<Command> {
@@ -168,13 +183,19 @@ impl<T> Future for Pending<T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
         let this = self.get_mut();
-        if this.listener.is_none() && this.command.place().is_some() {
+        if this.spins < SPINNING_POLLS && this.command.place().is_some() {
+            this.spins += 1;
             let start = Instant::now();
-            while !this.command.check() && start.elapsed() < SPIN {
-                std::hint::spin_loop();
+            while !this.command.check() {
+                if start.elapsed() >= SPIN {
+                    context.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+                // A device that is the CPU may need this very core.
+                std::thread::yield_now();
             }
         }
-        this.command.poll(this.listener.get_or_insert_default(), context.waker()).map(|()| this.take())
+        this.command.poll(&mut this.listener, context.waker()).map(|()| this.take())
     }
 }
 

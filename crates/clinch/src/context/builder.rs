@@ -33,7 +33,7 @@ impl Default for ContextBuilder {
         };
         Self {
             device: None,
-            checked: false,
+            checked: env::var_os("CLINCH_CHECKED").is_some_and(|value| value == "1"),
             profiling: false,
             share_host_memory: true,
             commands_in_flight: 4096,
@@ -53,7 +53,7 @@ impl ContextBuilder {
     }
 
     /// Gives every command an event, so that no failure goes unseen and each names its command. This makes a
-    /// launch dearer, and is off by default.
+    /// launch dearer, and is off unless `CLINCH_CHECKED` is 1.
     pub fn checked(self, checked: bool) -> Self {
         Self { checked, ..self }
     }

@@ -3,7 +3,7 @@
 use super::{Context, Handle, Operation};
 use crate::Result;
 use clinch_sys::*;
-use smallvec::SmallVec;
+
 use std::{ptr, sync::Arc, thread, time::Duration};
 
 owned!(Reference, clReleaseCommandQueue);
@@ -51,7 +51,7 @@ impl Queue {
     }
 
     fn enqueue_into(&self, operation: &Operation, after: &[Arc<Event>], event: *mut cl_event) -> Result<()> {
-        let waits: SmallVec<[cl_event; 4]> = after.iter().map(|event| event.raw()).collect();
+        let waits: Vec<cl_event> = after.iter().map(|event| event.raw()).collect();
         let list = if waits.is_empty() { ptr::null() } else { waits.as_ptr() };
         let slot =
             Slot { api: self.context.api(), queue: self.raw(), waits: waits.len() as cl_uint, list, event };
@@ -102,10 +102,15 @@ impl Event {
         })
     }
 
+    /// Blocks until the command has finished. Success does not show that the command had any.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        // SAFETY: the list is one live event.
+        unsafe { call!(self.api, clWaitForEvents(1, &self.raw.0)) }
+    }
+
     /// Blocks until the command has finished, and names it by `command` if it failed.
     pub(crate) fn wait(&self, command: &str) -> Result<()> {
-        // SAFETY: the list is one live event.
-        let waited = unsafe { call!(self.api, clWaitForEvents(1, &self.raw.0)) };
+        let waited = self.synchronize();
         // Some drivers return success from the wait for a command that failed.
         match self.status() {
             Ok(Status::Failed(code)) => Err(crate::Error::CommandFailed { command: command.into(), code }),

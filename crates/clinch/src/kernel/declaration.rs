@@ -10,12 +10,16 @@ use std::sync::Arc;
 
 pub(super) type Rule = Arc<dyn Fn(&Grid, &[Value<'_>]) -> Option<usize> + Send + Sync>;
 
+pub(super) type Condition = Arc<dyn Fn(&Grid, &[Value<'_>]) -> bool + Send + Sync>;
+
 #[derive(Clone)]
 pub struct Declaration {
     pub(super) instances: Arc<Instances>,
     pub(crate) roles: Vec<Role>,
     /// `None` stands for the default extent.
     pub(super) rules: Vec<Option<Rule>>,
+    /// What a launch must meet, each with the words for it.
+    pub(super) conditions: Vec<(String, Condition)>,
     names: Option<Vec<String>>,
     pub(super) limits: KernelLimits,
     /// A local size that spares the driver choosing one, for launches in one dimension.
@@ -30,6 +34,7 @@ impl Declaration {
         let declaration = Self {
             instances: Arc::new(Instances::new(program.raw().clone(), name)),
             rules: vec![None; roles.len()],
+            conditions: Vec::new(),
             names: arguments
                 .map(|arguments| arguments.iter().map(|argument| argument.name.clone()).collect()),
             favourite_group: program

@@ -29,6 +29,13 @@ impl Declaration {
             return Ok(Pending::of(&core.scheduler, Command::done()));
         }
 
+        if let Some((wanted, _)) = self.conditions.iter().find(|(_, holds)| !holds(&grid, values)) {
+            return Err(Error::invalid(format!(
+                "kernel `{}` was declared to need {wanted}; launch it so",
+                self.instances.name()
+            )));
+        }
+
         let mut uses = SmallVec::<[Use<'_>; 4]>::new();
         let mut settings = SmallVec::new();
         let mut local_memory = self.limits.local_memory;

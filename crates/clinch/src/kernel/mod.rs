@@ -45,14 +45,16 @@ impl Program {
     /// driver's information about the kernel, and each launch with the extents.
     ///
     /// # Safety
-    /// Device code can write anywhere, so this is the one place where you vouch for it. On any grid, with any scalars
-    /// and any buffer contents, and given only that each argument has at least its extent, the kernel must:
+    /// Device code can write anywhere, so this is the one place where you vouch for it. In every launch that the
+    /// declaration admits, whatever the scalars and buffers hold, the kernel must:
     ///
     /// - touch no memory outside its arguments, and have no data race or other undefined behaviour;
     /// - not write to an [`In`];
     /// - write every element of an [`Out`]'s extent and no other, and read none before writing it.
     ///
-    /// The default extent is one element for each work item, offset included. [`Kernel::extent`] sets another.
+    /// A launch is admitted if each argument has at least its extent: by default one element for each work item,
+    /// offset included, or else what [`Kernel::extent`] says. Most kernels are also right for one kind of grid only,
+    /// which [`Kernel::dimensions`] and [`Kernel::require`] state. Without those, you vouch for the grids too.
     pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {
         Kernel::declare(self, name, S::roles())
     }
@@ -141,10 +143,10 @@ impl<S: Signature> Kernel<S> {
     ///          sums[get_group_id(0)] = sum;
     ///      }",
     /// )?;
-    /// // SAFETY: a work item uses its own elements of `x` and `shared`, and each group of a row writes its sum.
+    /// // SAFETY: a work item uses its own elements of `x` and `shared`, and each group writes its sum.
     /// let sums = unsafe {
     ///     let kernel = program.kernel::<(In<i32>, Out<i32>, Local<i32>)>("sums")?;
-    ///     kernel.extent(1, |grid, _| grid.groups().filter(|_| grid.dimensions() == 1))?
+    ///     kernel.dimensions(1).extent(1, |grid, _| grid.groups())?
     /// };
     /// let mut out = gpu.buffer(2)?;
     /// sums.launch(Grid::new(4).with_local([2]), (&gpu.upload(vec![1, 2, 3, 4])?, &mut out, 2))?;
@@ -168,6 +170,45 @@ impl<S: Signature> Kernel<S> {
         declaration.rules[index] =
             Some(Arc::new(move |grid, values| rule(grid, S::summary(values, &roles)).into()));
         Ok(self)
+    }
+
+    /// Admits only launches in this many dimensions, and with no offset.
+    #[must_use]
+    pub fn dimensions(self, dimensions: usize) -> Self {
+        let fits =
+            move |grid: &Grid, _: &[Value<'_>]| grid.dimensions() == dimensions && grid.offset() == [0; 3];
+        self.with_condition(format!("a {dimensions}D grid with no offset"), Arc::new(fits))
+    }
+
+    /// Admits only launches for which `holds` is true. It gets what a rule for an [`extent`](Self::extent) gets, and
+    /// `wanted` is what the error for any other launch says that the kernel needs.
+    ///
+    /// ```
+    /// # use clinch::{Context, Out};
+    /// # let gpu = Context::new()?;
+    /// let program = gpu.build("kernel void rest(global uint *x, uint n) { x[get_global_id(0)] = 7 % n; }")?;
+    /// // SAFETY: a work item writes its own element.
+    /// let rest = unsafe { program.kernel::<(Out<u32>, u32)>("rest")? };
+    /// let rest = rest.dimensions(1).require("a divisor that is not 0", |_, (_, n)| n != 0);
+    /// assert!(rest.launch(4, (&mut gpu.buffer(4)?, 0)).is_err());
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    #[must_use]
+    pub fn require(
+        self,
+        wanted: &str,
+        holds: impl Fn(&Grid, S::Summary) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let roles = self.declaration.roles.clone();
+        self.with_condition(
+            wanted.into(),
+            Arc::new(move |grid, values| holds(grid, S::summary(values, &roles))),
+        )
+    }
+
+    fn with_condition(mut self, wanted: String, holds: declaration::Condition) -> Self {
+        Arc::make_mut(&mut self.declaration).conditions.push((wanted, holds));
+        self
     }
 
     /// Runs the kernel on `grid`, after the earlier commands that conflict with its arguments. It returns at once,

@@ -228,8 +228,12 @@ impl Lane {
     }
 
     fn observe(&self, checkpoint: &Checkpoint, patience: Patience) -> Result<bool> {
-        if patience == Patience::None && checkpoint.event.status()? == Status::Unfinished {
-            return Ok(false);
+        if patience == Patience::None {
+            match checkpoint.event.status()? {
+                Status::Unfinished => return Ok(false),
+                Status::Complete => return checkpoint.event.synchronize().map(|()| true),
+                Status::Failed(_) => {}
+            }
         }
         checkpoint.event.wait("").map(|()| true).map_err(|error| match error {
             Error::CommandFailed { code, .. } => {

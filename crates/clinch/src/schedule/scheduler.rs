@@ -87,9 +87,10 @@ impl Scheduler {
 
     pub(crate) fn poll_room(&self, bytes: usize, listener: &mut Listener, waker: &Waker) -> Poll<Result<()>> {
         let budget = &self.ledger.budget;
-        if !budget.has_room(bytes) {
-            budget.subscribe(&listener.arm(waker));
+        if budget.has_room(bytes) {
+            return Poll::Ready(Ok(()));
         }
+        budget.subscribe(&listener.arm(waker));
         if budget.has_room(bytes) {
             return Poll::Ready(Ok(()));
         }
@@ -131,6 +132,10 @@ impl Scheduler {
         let mut ready = Ready::default();
         Held::wait(Plan { completer, work, after, failure: None }, &mut ready);
         ready.release();
+        if command.is_gated() {
+            // Whoever waits for room may now be waiting for a gate.
+            self.ledger.budget.wake_waiters();
+        }
         command
     }
 

@@ -6,7 +6,7 @@
 use super::{
     Lane, Payload,
     lane::Patience,
-    workers::{catch, spawn},
+    workers::{as_background, catch, spawn},
 };
 use crate::{
     Result,
@@ -24,6 +24,8 @@ use std::{
 };
 
 const ROUND: Duration = Duration::from_millis(1);
+/// With this many commands in a round, the next periodic event is not far off.
+const STREAM: u64 = 8;
 /// Waking a thread costs more than a launch, so it stays up this long after the last command.
 const LINGER: Duration = Duration::from_millis(20);
 /// How long closing a lost context waits for the driver to let go of host memory, before it leaks that memory.
@@ -55,7 +57,7 @@ impl Watcher {
     pub(super) fn start(lane: Arc<Lane>) -> Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let (watched, stopped) = (lane.clone(), stop.clone());
-        let thread = spawn(&lane.name, move || watch(&watched, &stopped))?;
+        let thread = spawn(&lane.name, move || as_background(|| watch(&watched, &stopped)))?;
         Ok(Self { lane, stop, thread: Mutex::new(Some(thread)) })
     }
 
@@ -86,11 +88,13 @@ fn watch(lane: &Lane, stop: &AtomicBool) {
             drop(state);
             lane.advance(wanted, Patience::Block);
         } else if last_round.elapsed() >= ROUND {
-            // While commands keep coming, they bring their own events.
-            if mem::replace(&mut seen_tail, tail) == tail {
+            // While commands keep coming, they bring their own events, and if they come fast their own flushes.
+            let arrived = tail - mem::replace(&mut seen_tail, tail);
+            if arrived == 0 {
                 lane.fence(&mut state, tail);
+            } else if arrived < STREAM {
+                lane.flush(&mut state, tail);
             }
-            lane.flush(&mut state, tail);
             drop(state);
             lane.advance(tail, Patience::None);
             sweep_quarantine(lane);
