@@ -157,6 +157,39 @@ static void a_waiting_thread_needs_an_unflushed_queue(void) {
     pthread_join(thread, NULL);
 }
 
+static sem_t handed_over, completed;
+
+static void *wait_for_each(void *event) {
+    while (!sem_wait(&handed_over)) {
+        wait_for(event);
+        sem_post(&completed);
+    }
+    return NULL;
+}
+
+/* The host computes for a moment between the two commands, while a completion thread already waits. */
+static void writer_overtakes_reader_that_a_thread_awaits(void) {
+    static cl_event read;
+    cl_command_queue other = new_queue(&rig, 0);
+    cl_mem buffer = filled(0);
+    int data[COUNT];
+    pthread_t thread;
+    sem_init(&handed_over, 0, 0);
+    sem_init(&completed, 0, 0);
+    pthread_create(&thread, NULL, wait_for_each, &read);
+    for (int round = 0; round < 8; round++) {
+        OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, data, 0, NULL, &read));
+        OK(clFlush(queue));
+        sem_post(&handed_over);
+        for (volatile int work = 0; work < 300000; work++) {}
+        add_to(other, buffer, 1, NULL, NULL);
+        OK(clFlush(other));
+        sem_wait(&completed);
+        OK(clFinish(other));
+        EXPECT(!all_equal(data, COUNT, round));
+    }
+}
+
 static void wrong_on_any_driver(void) { EXPECT(holds(queue, filled(1), 2)); }
 
 static void hangs_on_any_driver(void) { pause(); }
@@ -168,4 +201,5 @@ SCENARIOS(S(new_buffer_taken_for_zeros), S(contents_used_after_being_discarded),
           S(argument_deleted_before_the_launch), S(flush_taken_for_a_wait),
           S(writer_overtakes_reader_on_another_queue), S(listed_barrier_taken_for_a_full_one),
           S(callback_expected_by_the_end_of_finish), S(callback_awaited_without_a_flush), S(polled_without_a_flush),
-          S(a_waiting_thread_needs_an_unflushed_queue), S(wrong_on_any_driver), S(hangs_on_any_driver))
+          S(a_waiting_thread_needs_an_unflushed_queue), S(writer_overtakes_reader_that_a_thread_awaits),
+          S(wrong_on_any_driver), S(hangs_on_any_driver))

@@ -172,9 +172,6 @@ impl State {
             start
                 .callbacks
                 .extend(command.callbacks.extract_if(.., |callback| callback.status != CL_COMPLETE));
-            if start.lanes.last().is_none_or(|lane| !lane.precedes(&command.lane)) {
-                start.lanes.push(command.lane.clone());
-            }
             start.last = Some(command.event.clone());
         }
         self.moved_at = Instant::now();
@@ -197,7 +194,6 @@ impl State {
 struct Start {
     hooks: Vec<Hook>,
     gates: Vec<Gate>,
-    lanes: Vec<Lane>,
     callbacks: Vec<Callback>,
     last: Option<Arc<Event>>,
 }
@@ -210,7 +206,6 @@ impl Start {
         last.on_completion(ring_for_driver);
         // Last gate first, so that the driver wakes once.
         self.gates.into_iter().rev().for_each(drop);
-        self.lanes.iter().for_each(Lane::flush);
     }
 }
 

@@ -163,6 +163,7 @@ pub unsafe fn submit(
     keeper::wake();
     if !gated {
         engine::let_loose(&[id]);
+        waits::run_now(State::plan_everything);
     }
     schedule(request, id);
     if request.blocking && event.status() < 0 {
@@ -279,7 +280,10 @@ unsafe fn admit(
     }
     // SAFETY: the driver has just given this reference.
     let event = Arc::new(unsafe { Event::adopt(event) });
-    let behind_host = needs.failed || !needs.outside.is_empty() || state().order.behind_host(&needs.commands);
+    // Some drivers complete nothing of one flush until all of it has run, so each command gets its own.
+    lane.flush();
+    let behind_host =
+        gate.is_none() || !needs.outside.is_empty() || state().order.behind_host(&needs.commands);
     let mut effects = Effects {
         site: call::site("enqueued", request.name),
         behind_host,
