@@ -1,13 +1,13 @@
 //! Fills and copies on the device.
 
-use super::DeviceSlice;
+use super::{DeviceSlice, detour::copy_bytes};
 use crate::{
     Element, Error, Pending, Readable, Result,
     driver::Operation,
     memory::{Operand, Region, Use},
     schedule::{Command, Work},
 };
-use std::{ops::RangeBounds, sync::Arc};
+use std::ops::RangeBounds;
 
 /// The longest pattern that OpenCL fills with.
 const LONGEST_PATTERN: usize = 128;
@@ -46,7 +46,7 @@ impl<T: Element> DeviceSlice<T> {
         source.ensure_in(self.context(), || "the source of the copy".into())?;
         Error::unless_equal(source.bytes.len() / size_of::<T>(), self.len())?;
         source.prepare()?;
-        self.copy(&source, &self.region(), &[source.read(), self.region().overwritten()])
+        copy_bytes(&source, &self.region())
     }
 
     /// Copies a range of the elements to the position `to`, like [`slice::copy_within`]. The two may overlap.
@@ -54,29 +54,20 @@ impl<T: Element> DeviceSlice<T> {
         let source = Region::new(&self.window.object, self.locate(from)?);
         let len = source.bytes.len() / size_of::<T>();
         let target = Region::new(&self.window.object, self.locate(to..to.saturating_add(len))?);
-        if source.bytes.start.abs_diff(target.bytes.start) >= source.bytes.len() {
-            return self.copy(
-                &source,
-                &target,
-                &[Use { needs: source.bytes.clone(), ..target.overwritten() }],
-            );
+        let (offsets, bytes) = ([source.bytes.start, target.bytes.start], source.bytes.len());
+        let Some(memory) = source.object.memory().filter(|_| bytes > 0) else {
+            return Ok(self.pending(Command::done()));
+        };
+        if offsets[0].abs_diff(offsets[1]) >= bytes {
+            let copy = Operation::Copy { memory: [memory.clone(), memory.clone()], offsets, bytes };
+            return self.compute(&[Use { needs: source.bytes.clone(), ..target.overwritten() }], copy);
         }
         let detour = self.context().buffer::<T>(len)?;
-        self.copy(&source, &detour.region(), &[source.read(), detour.region().overwritten()])?;
-        self.copy(&detour.region(), &target, &[detour.region().read(), target.overwritten()])
+        copy_bytes(&source, &detour.region())?;
+        copy_bytes(&detour.region(), &target)
     }
 
-    fn copy(&self, source: &Region<'_>, target: &Region<'_>, uses: &[Use<'_>]) -> Result<Pending<()>> {
-        let (offsets, bytes) = ([source.bytes.start, target.bytes.start], source.bytes.len());
-        match (source.object.memory(), target.object.memory()) {
-            (Some(from), Some(to)) if bytes > 0 => {
-                self.compute(uses, Operation::Copy { memory: [from, to].map(Arc::clone), offsets, bytes })
-            }
-            _ => Ok(self.pending(Command::done())),
-        }
-    }
-
-    pub(super) fn compute(&self, uses: &[Use<'_>], operation: Operation) -> Result<Pending<()>> {
+    fn compute(&self, uses: &[Use<'_>], operation: Operation) -> Result<Pending<()>> {
         let core = &self.context().core;
         Ok(self.pending(core.submit(uses, 0, Work::device(&core.compute, operation))?))
     }

@@ -2,6 +2,7 @@
 
 mod borrowed;
 mod copy;
+mod detour;
 mod guard;
 mod rect;
 mod slice;
@@ -9,6 +10,7 @@ mod transfer;
 mod view;
 
 pub use borrowed::Scope;
+pub(crate) use detour::{End, copy_shaped};
 pub(crate) use guard::Opening;
 pub use guard::{EditGuard, ReadGuard};
 pub use rect::Rect;

@@ -1,13 +1,12 @@
 //! Transfers and copies of rectangles and boxes.
 
-use super::DeviceSlice;
+use super::{DeviceSlice, copy_shaped};
 use crate::{
     Element, Error, HostSource, HostTarget, Pending, Result,
     driver::{Layout, Operation, Shape},
-    memory::{Lent, Operand, Region, Use},
-    schedule::Command,
+    memory::{Lent, Operand, Region},
 };
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 /// A rectangle or a box in a row-major array. All its measures are in elements, x first.
 ///
@@ -35,7 +34,8 @@ pub(crate) fn padded<const D: usize>(given: [usize; D], rest: usize) -> [usize; 
 
 /// A rectangle that has been checked against the memory that it lies in.
 struct Placed {
-    layout: Layout,
+    row_pitch: usize,
+    slice_pitch: usize,
     /// From its first byte to its last.
     span: Range<usize>,
 }
@@ -69,18 +69,14 @@ impl Rect {
         }
         Self::ensure_inside(self.origin, self.size, self.array)?;
         if self.size.contains(&0) {
-            return Ok(Placed {
-                layout: Layout { origin: [0; 3], row_pitch: 0, slice_pitch: 0 },
-                span: 0..0,
-            });
+            return Ok(Placed { row_pitch: 1, slice_pitch: 1, span: 0..0 });
         }
         let row_pitch = self.array[0] * size_of::<T>();
         let slice_pitch = row_pitch * self.array[1];
         let offset = |[x, y, z]: [usize; 3]| x * size_of::<T>() + y * row_pitch + z * slice_pitch;
         let start = memory.start + offset(self.origin);
         let end = start + offset([self.size[0], self.size[1] - 1, self.size[2] - 1]);
-        let origin = [start % row_pitch, start % slice_pitch / row_pitch, start / slice_pitch];
-        Ok(Placed { layout: Layout { origin, row_pitch, slice_pitch }, span: start..end })
+        Ok(Placed { row_pitch, slice_pitch, span: start..end })
     }
 
     /// The size with its rows in bytes, if `other` has the same.
@@ -95,14 +91,16 @@ impl Rect {
 }
 
 impl Placed {
-    /// Unless the rows follow one another, the bytes between them keep their contents.
-    fn written<'a>(&self, region: &Region<'a>, size: [usize; 3]) -> Use<'a> {
-        let touched = Region::new(region.object, self.span.clone());
-        if size.iter().product::<usize>() == self.span.len() {
-            touched.overwritten()
-        } else {
-            touched.updated()
-        }
+    /// Its layout in memory where its first byte is at `start`.
+    fn layout(&self, start: usize) -> Layout {
+        let Self { row_pitch, slice_pitch, .. } = *self;
+        let origin = [start % row_pitch, start % slice_pitch / row_pitch, start / slice_pitch];
+        Layout { origin, row_pitch, slice_pitch }
+    }
+
+    /// Whether its rows follow one another, with no bytes between them.
+    fn is_packed(&self, size: [usize; 3]) -> bool {
+        self.span.is_empty() || size.iter().product::<usize>() == self.span.len()
     }
 }
 
@@ -146,12 +144,13 @@ impl<T: Element> DeviceSlice<T> {
     ) -> Result<Pending<H>> {
         let (region, size) = (self.region(), here.common_size::<T>(there)?);
         let (device, host) = (here.place::<T>(region.bytes.clone())?, there.place::<T>(0..lent.span.len())?);
-        lent.span = lent.span.part(host.span);
-        let shape =
-            Shape::Rect { device: device.layout, host: Layout { origin: [0; 3], ..host.layout }, size };
-        let access = match writes && !device.span.is_empty() {
-            true => device.written(&region, size),
-            false => Region::new(region.object, device.span).read(),
+        lent.span = lent.span.part(host.span.clone());
+        let shape = Shape::Rect { device: device.layout(device.span.start), host: host.layout(0), size };
+        let touched = Region::new(region.object, device.span.clone());
+        let access = match (writes, device.is_packed(size)) {
+            (false, _) => touched.read(),
+            (true, true) => touched.overwritten(),
+            (true, false) => touched.updated(),
         };
         lent.transfer(access, shape)
     }
@@ -161,16 +160,12 @@ impl<T: Element> DeviceSlice<T> {
         let (source, target, size) = (source.region(), self.region(), from.common_size::<T>(to)?);
         source.ensure_in(self.context(), || "the source of the copy".into())?;
         let (from, to) = (from.place::<T>(source.bytes.clone())?, to.place::<T>(target.bytes.clone())?);
-        let (Some(read), Some(written), false) =
-            (source.object.memory(), target.object.memory(), to.span.is_empty())
-        else {
-            return Ok(self.pending(Command::done()));
-        };
-        let copy = Operation::CopyRect {
-            memory: [read, written].map(Arc::clone),
-            layouts: [from.layout, to.layout],
+        let read = Region::new(source.object, from.span.clone());
+        let written = Region::new(target.object, to.span.clone());
+        copy_shaped(&read, &written, to.is_packed(size), |source, target| Operation::CopyRect {
+            layouts: [from.layout(source.1), to.layout(target.1)],
+            memory: [source.0, target.0],
             size,
-        };
-        self.compute(&[Region::new(source.object, from.span).read(), to.written(&target, size)], copy)
+        })
     }
 }

@@ -138,6 +138,10 @@ impl Memory {
         Self { _charge: Some(charge), ..self }
     }
 
+    pub(crate) fn is_part(&self) -> bool {
+        self.within.is_some()
+    }
+
     /// Where this memory starts in the buffer that it is part of.
     pub(crate) fn origin(&self) -> usize {
         self.within.as_ref().map_or(0, |(_, origin)| *origin)

@@ -8,10 +8,9 @@ pub use sampler::{Edge, Filter, Sampler};
 
 use crate::{
     Context, DeviceSlice, Error, HostSource, HostTarget, Pending, Rect, Result,
-    buffer::padded,
+    buffer::{End, copy_shaped, padded},
     driver::{ImageFormat, Memory, Operation, Shape},
     memory::{Lent, Object, Operand, Region, byte_len},
-    schedule::{Command, Work},
 };
 use std::{marker::PhantomData, sync::Arc};
 
@@ -150,7 +149,7 @@ impl<P: Pixel, const D: usize> Image<P, D> {
                 "the images differ in size or channels; copy through a buffer or a kernel",
             ));
         }
-        self.copy(&source.pixels(), &self.pixels(), |from, to, size| Operation::CopyImage {
+        self.copy(&source.pixels(), &self.pixels(), |(from, _), (to, _), size| Operation::CopyImage {
             images: [from, to],
             size,
         })
@@ -158,23 +157,15 @@ impl<P: Pixel, const D: usize> Image<P, D> {
 
     /// Sets all the pixels from a buffer that holds them row after row.
     pub fn copy_from_buffer(&mut self, source: &DeviceSlice<P>) -> Result<Pending<()>> {
-        let offset = source.region().bytes.start;
-        self.copy(&source.region(), &self.pixels(), |buffer, image, size| Operation::BufferToImage {
-            buffer,
-            offset,
-            image,
-            size,
+        self.copy(&source.region(), &self.pixels(), |(buffer, offset), (image, _), size| {
+            Operation::BufferToImage { buffer, offset, image, size }
         })
     }
 
     /// Copies all the pixels into a buffer, row after row.
     pub fn copy_to_buffer(&self, target: &mut DeviceSlice<P>) -> Result<Pending<()>> {
-        let offset = target.region().bytes.start;
-        self.copy(&self.pixels(), &target.region(), |image, buffer, size| Operation::ImageToBuffer {
-            image,
-            size,
-            buffer,
-            offset,
+        self.copy(&self.pixels(), &target.region(), |(image, _), (buffer, offset), size| {
+            Operation::ImageToBuffer { image, size, buffer, offset }
         })
     }
 
@@ -182,19 +173,10 @@ impl<P: Pixel, const D: usize> Image<P, D> {
         &self,
         source: &Region<'_>,
         target: &Region<'_>,
-        operation: impl FnOnce(Arc<Memory>, Arc<Memory>, [usize; 3]) -> Operation,
+        operation: impl FnOnce(End, End, [usize; 3]) -> Operation,
     ) -> Result<Pending<()>> {
         source.ensure_in(&target.object.context, || "the source of the copy".into())?;
         Error::unless_equal(source.bytes.len() / size_of::<P>(), target.bytes.len() / size_of::<P>())?;
-        let core = &self.context().core;
-        let command = match (source.object.memory(), target.object.memory()) {
-            (Some(from), Some(to)) => {
-                let work =
-                    Work::device(&core.compute, operation(from.clone(), to.clone(), padded(self.size, 1)));
-                core.submit(&[source.read(), target.overwritten()], 0, work)?
-            }
-            _ => Command::done(),
-        };
-        Ok(Pending::of(&core.scheduler, command))
+        copy_shaped(source, target, true, |from, to| operation(from, to, padded(self.size, 1)))
     }
 }

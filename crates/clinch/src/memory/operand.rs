@@ -56,7 +56,10 @@ impl<'a> Region<'a> {
     /// Tells a mirror what a command that was accepted may change.
     pub(crate) fn note(&self, access: &Use<'_>) {
         if let (Some(mirror), true) = (self.mirror, access.writes) {
-            mirror.device_wrote(if access.needs.is_empty() { &access.covers } else { &access.needs });
+            mirror.device_wrote(
+                self.object,
+                if access.needs.is_empty() { &access.covers } else { &access.needs },
+            );
         }
     }
 

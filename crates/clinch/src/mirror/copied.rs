@@ -5,7 +5,7 @@ use crate::{
     buffer::Opening,
     driver::{Handle, HostSpan, Shape},
     memory::{Object, Owner, Region},
-    schedule::{Command, without_waiting},
+    schedule::{Command, Dependency, Work, without_waiting},
 };
 use rangemap::RangeSet;
 use std::{ops::Range, sync::Arc};
@@ -115,9 +115,18 @@ impl HostCopy {
         conflicting.map(|old| old.command.clone()).collect()
     }
 
-    pub(super) fn device_wrote(&mut self, bytes: &Range<usize>) {
-        if !bytes.is_empty() {
-            self.outdated.insert(bytes.clone());
+    pub(super) fn device_wrote(&mut self, object: &Object, bytes: &Range<usize>) {
+        if bytes.is_empty() {
+            return;
+        }
+        self.outdated.insert(bytes.clone());
+        // A download whose future was dropped may still have to copy its bytes out of pinned memory. The lanes do
+        // not order that step, so without this it could land on top of the next download.
+        for command in self.in_the_way(bytes, false).into_iter().filter(|command| !command.is_done()) {
+            let (core, after) = (&object.context.core, Dependency { command, needs_result: false });
+            let untouched = Region::new(object, 0..0).updated();
+            // If this is refused, so is every later download.
+            let _ = without_waiting(|| core.submit_after(&[untouched], Some(after), 0, Work::Join));
         }
     }
 

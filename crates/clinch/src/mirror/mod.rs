@@ -16,6 +16,9 @@ use std::{
     sync::Arc,
 };
 
+/// `extend` gathers this much at a time, because appending has a cost for each call.
+const BATCH_BYTES: usize = 16 << 10;
+
 /// A vector that both the host and kernels use. It can grow, be edited or be dropped at any time.
 ///
 /// Kernels take it like a buffer, and the host reads and edits ranges through guards. Only what the host changed is
@@ -66,9 +69,9 @@ impl HostSide {
         Ok(())
     }
 
-    pub(crate) fn device_wrote(&self, bytes: &Range<usize>) {
+    pub(crate) fn device_wrote(&self, object: &Object, bytes: &Range<usize>) {
         if let Self::Copied(copy) = self {
-            copy.lock().device_wrote(bytes);
+            copy.lock().device_wrote(object, bytes);
         }
     }
 }
@@ -183,6 +186,37 @@ impl<T: Element> Mirror<T> {
     /// Appends these elements.
     pub fn extend_from_slice(&mut self, values: &[T]) -> Result<()> {
         self.append(values.len(), |index| values[index])
+    }
+
+    /// Appends what `values` gives. After an error, some of them may have been appended.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let mut squares = gpu.mirror(Vec::new())?;
+    /// squares.extend((1..4).map(|n| n * n))?;
+    /// assert_eq!((squares.pop()?, squares.to_vec()?), (Some(9), vec![1, 4]));
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn extend(&mut self, values: impl IntoIterator<Item = T>) -> Result<()> {
+        let (mut values, mut batch) = (values.into_iter(), Vec::new());
+        self.reserve(values.size_hint().0)?;
+        let batch_len = BATCH_BYTES.div_ceil(size_of::<T>());
+        loop {
+            batch.clear();
+            batch.extend(values.by_ref().take(batch_len));
+            self.extend_from_slice(&batch)?;
+            if batch.len() < batch_len {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Removes the last element and gives it, after waiting for the commands that write the mirror.
+    pub fn pop(&mut self) -> Result<Option<T>> {
+        let Some(last) = self.len.checked_sub(1) else { return Ok(None) };
+        let value = self.read(last..)?[0];
+        self.truncate(last);
+        Ok(Some(value))
     }
 
     /// Truncates to `len` elements, or appends copies of `value` until there are that many.

@@ -1,0 +1,81 @@
+//! Random programs over the whole safe API, each compared with running it one step at a time on the host.
+//!
+//! `CLINCH_PROGRAMS` sets how many run, and `CLINCH_SEED` the first seed.
+
+mod program;
+
+use clinch::Device;
+use program::{Forgetting, Log, Rig, SEEDS_PER_RIG};
+use std::{
+    env,
+    ops::Range,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
+
+/// Long enough for a driver to compile every kernel on a loaded machine.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| {
+        text.trim().parse().unwrap_or_else(|_| panic!("{name} is {text:?}; set it to a whole number"))
+    })
+}
+
+/// One in `share` of the programs that were asked for.
+fn seeds(share: u64) -> Range<u64> {
+    let first = setting("CLINCH_SEED", 0);
+    first..first + setting("CLINCH_PROGRAMS", 800).div_ceil(share)
+}
+
+fn run_all(seeds: Range<u64>, forgetting: Forgetting) {
+    let (device, log) = (Device::best().unwrap(), Log::default());
+    let (started, progress) = mpsc::channel();
+    let runner = thread::spawn({
+        let (device, log, seeds) = (device.clone(), log.clone(), seeds.clone());
+        move || {
+            let mut rig = None;
+            for seed in seeds {
+                let _ = started.send(seed);
+                if seed % SEEDS_PER_RIG == 0 {
+                    rig = None;
+                }
+                let rig = match &mut rig {
+                    Some(rig) => rig,
+                    none => none.insert(Rig::open(clinch_sys::load().unwrap(), &device, seed)?),
+                };
+                program::run(rig, seed, forgetting, &log)?;
+            }
+            Ok::<(), program::Failure>(())
+        }
+    });
+
+    let mut seed = seeds.start;
+    let failure = loop {
+        match progress.recv_timeout(PATIENCE) {
+            Ok(next) => seed = next,
+            Err(RecvTimeoutError::Timeout) => break "it hangs".to_owned(),
+            Err(RecvTimeoutError::Disconnected) => match runner.join() {
+                Ok(Ok(())) => return println!("seeds {seeds:?} gave no mismatch on {device}"),
+                Ok(Err(failure)) => break failure.to_string(),
+                Err(_) => break "it panicked".to_owned(),
+            },
+        }
+    };
+    panic!(
+        "{log}\nThe program of seed {seed} failed on {device}: {failure}\n\
+         Run it alone with CLINCH_SEED={seed} CLINCH_PROGRAMS=1"
+    );
+}
+
+#[test]
+fn programs_give_the_results_of_running_in_order() {
+    run_all(seeds(1), Forgetting::Never);
+}
+
+/// These leak on purpose.
+#[test]
+fn so_do_programs_that_forget_things() {
+    run_all(seeds(8), Forgetting::Sometimes);
+}

@@ -1,0 +1,254 @@
+//! A random program. Each step is chosen, logged, submitted, and then done at once to a model in plain vectors.
+
+mod actor;
+mod host_work;
+mod interop;
+mod launches;
+mod mirrors;
+mod rig;
+mod shapes;
+mod transfers;
+
+pub use rig::{Rig, SEEDS_PER_RIG};
+
+use actor::{Actor, Shared, Source, Target, note};
+use clinch::{Buffer, Error};
+use fastrand::Rng;
+use std::{
+    fmt, mem,
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+    thread,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Forgetting {
+    Never,
+    /// Futures, guards and parts are passed to `mem::forget`.
+    Sometimes,
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    Error(Error),
+    Mismatch(String),
+}
+
+type Outcome = Result<(), Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error(error) => error.fmt(f),
+            Self::Mismatch(mismatch) => mismatch.fmt(f),
+        }
+    }
+}
+
+/// The text of the program that is running, as far as it has got.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    /// Gives the line's number.
+    fn add(&self, line: String) -> usize {
+        let mut lines = self.0.lock().unwrap();
+        lines.push(line);
+        lines.len()
+    }
+}
+
+impl fmt::Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (1..).zip(&*self.0.lock().unwrap()).try_for_each(|(number, line)| writeln!(f, "{number:4}  {line}"))
+    }
+}
+
+struct Variable {
+    name: String,
+    buffer: Buffer<u32>,
+    model: Vec<u32>,
+    /// It has met a command that may be behind a gate which is still closed.
+    gated: bool,
+}
+
+impl Variable {
+    fn source(&self) -> Source<'_> {
+        Source { name: &self.name, device: &self.buffer, model: &self.model }
+    }
+
+    fn target(&mut self) -> Target<'_> {
+        Target { name: &self.name, device: &mut self.buffer, model: &mut self.model }
+    }
+}
+
+struct Program<'a> {
+    actor: Actor<'a>,
+    variables: Vec<Variable>,
+    declared: usize,
+}
+
+/// Runs the program of this seed. It stops at the first error, with its gates opened.
+pub fn run(rig: &Rig, seed: u64, forgetting: Forgetting, log: &Log) -> Result<(), Failure> {
+    log.0.lock().unwrap().clear();
+    for (index, station) in rig.stations.iter().enumerate() {
+        log.add(format!("context {index}: {:?}", station.settings));
+    }
+    let shared = Shared { rig, log, forgetting, gates: Mutex::default(), kept: Mutex::default() };
+    let mut seeds = Rng::with_seed(seed);
+    let actor = Actor { rng: seeds.fork(), shared: &shared, gated: false, thread: None, line: 0 };
+    let mut program = Program { actor, variables: Vec::new(), declared: 0 };
+
+    let steps = (0..seeds.usize(4..48)).try_for_each(|_| {
+        // What a step draws can depend on timing, which must not change the steps after it.
+        program.actor.rng = seeds.fork();
+        program.step()
+    });
+    if seeds.u8(..4) == 0 {
+        log.add("drop all buffers".into());
+        program.variables.clear();
+    }
+    steps.and(shared.open_gates())?;
+    program.end()
+}
+
+impl Program<'_> {
+    fn step(&mut self) -> Outcome {
+        let Self { actor, variables, .. } = self;
+        if !actor.shared.has_closed_gates() {
+            variables.iter_mut().for_each(|variable| variable.gated = false);
+        }
+        actor.rng.shuffle(variables);
+        let choice = actor.rng.u8(..40);
+        let involved = match choice {
+            _ if variables.len() < 2 => 0,
+            0..20 => 2,
+            20..28 => 1,
+            28 => variables.len(),
+            _ => 0,
+        };
+        actor.gated = variables[..involved].iter().any(|variable| variable.gated);
+        match (choice, &mut variables[..involved]) {
+            (0..20, [target, source]) => actor.write(&mut target.target(), source.source())?,
+            (20..28, [source]) => actor.read(source.source())?,
+            (28, [source, targets @ ..]) => on_threads(actor, targets, source.source())?,
+            _ => return self.manage(),
+        }
+        variables[..involved].iter_mut().for_each(|variable| variable.gated = actor.gated);
+        Ok(())
+    }
+
+    /// A step that makes or drops a buffer, or concerns a whole context.
+    fn manage(&mut self) -> Outcome {
+        let Self { actor, variables, .. } = self;
+        let index = usize::from(actor.one_in(6));
+        let gpu = &actor.shared.rig.stations[index].gpu;
+        match actor.rng.u8(..24) {
+            _ if variables.len() < 2 => self.declare(index),
+            0 => {
+                actor.shared.open_gates()?;
+                note!(actor, "context {index}: finish");
+                Ok(if actor.rng.bool() { gpu.finish() } else { pollster::block_on(gpu.finish_async()) }?)
+            }
+            1 => {
+                note!(actor, "context {index}: trim");
+                gpu.trim();
+                Ok(())
+            }
+            2 => {
+                note!(actor, "context {index}: ready");
+                let ready = pollster::block_on(gpu.ready()).map_err(Failure::from);
+                actor.get_past_gates(ready)
+            }
+            3 => actor.shared.open_gates(),
+            4 | 5 => {
+                let Variable { name, buffer, mut model, gated } = variables.swap_remove(0);
+                let buffer = actor.fill_as_other_type(&name, buffer, &mut model)?;
+                variables.push(Variable { name, buffer, model, gated });
+                Ok(())
+            }
+            6 if actor.forgets() => {
+                let variable = variables.swap_remove(0);
+                actor.gated = variable.gated;
+                actor.forget_guard(&variable.name, variable.buffer)
+            }
+            choice => {
+                if choice < 18 || variables.len() > 5 {
+                    note!(actor, "drop {}", variables[0].name);
+                    variables.swap_remove(0);
+                }
+                self.declare(index)
+            }
+        }
+    }
+
+    fn declare(&mut self, index: usize) -> Outcome {
+        self.declared += 1;
+        let (actor, name) = (&mut self.actor, format!("b{}", self.declared));
+        let gpu = &actor.shared.rig.stations[index].gpu;
+        let len = actor.length();
+        let mut model = actor.data(len);
+        let made = match actor.rng.u8(..8) {
+            0..4 => {
+                note!(actor, "{name} = context {index}: buffer({len})");
+                model.fill(0);
+                gpu.buffer(len)
+            }
+            4 if len > 0 => {
+                note!(actor, "{name} = context {index}: adopt_buffer({len})");
+                interop::adopt_buffer(actor.shared.rig.api, gpu, &model)
+            }
+            _ => {
+                note!(actor, "{name} = context {index}: upload({len})");
+                gpu.upload(model.clone())
+            }
+        };
+        let made = made.map(|buffer| self.variables.push(Variable { name, buffer, model, gated: false }));
+        actor.get_past_gates(made.map_err(Failure::from))
+    }
+
+    fn end(&mut self) -> Outcome {
+        let actor = &mut self.actor;
+        for variable in self.variables.drain(..) {
+            note!(actor, "{}.to_vec", variable.name);
+            actor.expect(&variable.buffer.to_vec()?, &variable.model)?;
+        }
+        note!(actor, "wait for the futures that were kept, and finish");
+        let kept = mem::take(&mut *actor.shared.kept.lock().unwrap());
+        kept.into_iter().rev().try_for_each(|check| check())?;
+        for station in &actor.shared.rig.stations {
+            station.gpu.finish()?;
+            let (counters, launched) = (station.gpu.counters(), station.counts_launched.swap(0, Relaxed));
+            let timed = station.gpu.take_timings().iter().filter(|timing| timing.name == "count").count();
+            if (counters.commands_in_flight, counters.bytes_in_flight) != (0, 0) {
+                return Err(Failure::Mismatch(format!("work is in flight after `finish`: {counters:?}")));
+            }
+            if timed != if station.settings.profiling { launched } else { 0 } {
+                return Err(Failure::Mismatch(format!("{timed} of {launched} launches were timed")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each thread writes a buffer of its own, and all read one.
+fn on_threads(actor: &mut Actor<'_>, targets: &mut [Variable], source: Source<'_>) -> Outcome {
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for (index, variable) in targets.iter_mut().take(3).enumerate() {
+            let mut actor = Actor { rng: actor.rng.fork(), thread: Some(index), ..*actor };
+            threads.push(scope.spawn(move || {
+                (0..3).try_for_each(|_| match actor.one_in(3) {
+                    true => actor.read(source),
+                    false => actor.write(&mut variable.target(), source),
+                })
+            }));
+        }
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })
+}
