@@ -8,6 +8,7 @@
 
 pub mod call;
 pub mod channel;
+mod check;
 pub mod exit;
 pub mod guard;
 mod modes;

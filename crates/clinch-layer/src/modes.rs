@@ -12,7 +12,7 @@ const MODES: &[(Mode, Install)] = &[
 
     // Mode::Trace
 
-    // Mode::Check
+    (Mode::Check, crate::check::install),
 ];
 
 /// The table through which the program's calls go.

@@ -148,9 +148,9 @@ impl<T> Handles<T> {
         self.table.get_mut(&(kind, address))
     }
 
-    /// Forgets the released handles, because objects made unseen may now have their addresses.
-    pub fn forget_released(&mut self) {
-        self.table.retain(|_, known| known.held > 0);
+    /// Forgets the released handles whose addresses an object that was made unseen may now have.
+    pub fn forget_released(&mut self, reused: impl Fn(usize) -> bool) {
+        self.table.retain(|&(_, address), known| known.held > 0 || !reused(address));
     }
 
     /// Every handle that the program still holds.

@@ -240,6 +240,16 @@ impl Order {
         point
     }
 
+    /// A point that is not before `stamp`, for a command whose own is no longer known. It may be later.
+    pub fn up_to(&self, stamp: Stamp) -> Point {
+        let mut point = Point::default();
+        let reach = self.queues.get(&stamp.queue).into_iter().flat_map(|queue| queue.reach.clock.entries());
+        for (lane, tick) in reach.chain([(stamp.queue.0, stamp.tick)]) {
+            point.clock.raise(lane, tick.min(stamp.tick));
+        }
+        point
+    }
+
     /// Records that the host has learnt of `point`, and so of everything before it.
     pub fn reach(&mut self, point: &Point, progress: Progress) {
         for (id, tick) in point.clock.entries() {

@@ -26,6 +26,9 @@ impl Region {
     /// Rows past this many are not compared, so that a nonsensical size cannot stall the checker.
     const MOST_ROWS: usize = 1 << 20;
 
+    /// No bytes.
+    pub const EMPTY: Region = Region { start: 0, width: 0, rows: 0, row_pitch: 0, slices: 0, slice_pitch: 0 };
+
     /// `length` consecutive bytes.
     pub fn linear(start: usize, length: usize) -> Region {
         if length == 0 || start.checked_add(length).is_none() {

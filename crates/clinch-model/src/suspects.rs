@@ -19,7 +19,8 @@ pub struct Party {
 }
 
 impl Party {
-    fn is_over(&self, order: &Order) -> bool {
+    /// Whether the host knows that it has ended.
+    pub fn is_over(&self, order: &Order) -> bool {
         !self.still_mapped && order.progress(self.stamp) != Progress::Pending
     }
 }
@@ -53,11 +54,6 @@ impl<T> Suspects<T> {
                 *party = unmap.clone();
             }
         }
-    }
-
-    /// Drops the pairs with a party that `gone` picks, because its command will never run.
-    pub fn dismiss(&mut self, gone: impl Fn(&Party) -> bool) {
-        self.0.retain(|(pair, _)| !pair.iter().any(&gone));
     }
 
     /// Gives the reports that are certain now that `order` has `gate` open.

@@ -1,0 +1,82 @@
+//! Decides which commands are worth the dear means of watching, so that a hot loop pays for them only at first.
+//!
+//! The checker judges by order, so a call site that has a bug nearly always shows it on its first runs.
+
+use std::time::{Duration, Instant};
+
+use clinch_model::StackId;
+use rustc_hash::FxHashMap;
+
+/// A call site gets close attention this many times. After that it must fit [`SHARE`].
+const FIRST_TIMES: u32 = 32;
+/// The part of the program's time, as a divisor, that close attention may take beyond those first times.
+const SHARE: u32 = 32;
+/// What close attention is taken to cost, on top of the time that is measured.
+const OVERHEAD: Duration = Duration::from_micros(50);
+/// The program is stepped through after the first few returns to each call site.
+const FIRST_WINDOWS: u32 = 3;
+/// How many launches pause, from one call site and in all.
+const FIRST_PAUSES: u32 = 16;
+const MOST_PAUSES: u32 = 256;
+
+pub struct Attention {
+    commands: FxHashMap<StackId, u32>,
+    returns: FxHashMap<StackId, u32>,
+    launches: FxHashMap<StackId, u32>,
+    pauses: u32,
+    began: Instant,
+    spent: Duration,
+    /// No command has failed to complete when the checker waited for it.
+    pub may_settle: bool,
+    /// The process is exiting, or has pointers that the host cannot read.
+    pub has_stopped: bool,
+}
+
+impl Default for Attention {
+    fn default() -> Attention {
+        Attention {
+            commands: FxHashMap::default(),
+            returns: FxHashMap::default(),
+            launches: FxHashMap::default(),
+            pauses: 0,
+            began: Instant::now(),
+            spent: Duration::ZERO,
+            may_settle: true,
+            has_stopped: false,
+        }
+    }
+}
+
+fn count(counts: &mut FxHashMap<StackId, u32>, stack: StackId) -> u32 {
+    let count = counts.entry(stack).or_default();
+    *count = count.saturating_add(1);
+    *count
+}
+
+impl Attention {
+    /// Whether the memory that this call leaves behind is to be watched closely.
+    pub fn is_due(&mut self, stack: StackId) -> bool {
+        let due =
+            count(&mut self.commands, stack) <= FIRST_TIMES || self.spent * SHARE < self.began.elapsed();
+        self.spent += if due { OVERHEAD } else { Duration::ZERO };
+        due && !self.has_stopped
+    }
+
+    /// Whether to step through the code that follows this call.
+    pub fn window_is_due(&mut self, stack: StackId) -> bool {
+        count(&mut self.returns, stack) <= FIRST_WINDOWS
+    }
+
+    /// Whether a launch in a program with threads should pause. Together the pauses stay short.
+    pub fn pause_is_due(&mut self, stack: StackId) -> bool {
+        let due = self.pauses < MOST_PAUSES && count(&mut self.launches, stack) <= FIRST_PAUSES;
+        self.pauses += u32::from(due);
+        due
+    }
+
+    /// Counts time that close attention took. One long kernel must not use up the rest of the run's share.
+    pub fn charge(&mut self, time: Duration) {
+        self.spent =
+            (self.spent + time).min(self.began.elapsed() / SHARE + Duration::from_millis(2).max(time / 4));
+    }
+}

@@ -1,0 +1,156 @@
+//! Calls that fail through misuse, or that the specification forbids.
+
+use clinch_model::handles::Kind;
+use clinch_model::order::{Gates, Order};
+use clinch_model::{Finding, Origin, Rule, Severity};
+use clinch_sys::*;
+use rustc_hash::FxHashMap;
+
+use super::commands::{Request, Started, Work};
+use super::objects::{describe, noun, one};
+use super::{Checker, Detail};
+use crate::call;
+use crate::check::thread::here;
+
+/// How many commands behind user events are remembered.
+const MOST_BLOCKED: usize = 256;
+
+/// A command that waits for a user event.
+struct Blocked {
+    origin: Origin,
+    gates: Gates,
+    queue: usize,
+    kernel: Option<usize>,
+    stores: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Misuse {
+    blocked: Vec<Blocked>,
+    /// For each kernel, a launch that failed on its sizes. That is a search for good ones, if one succeeds later.
+    unrecovered: FxHashMap<usize, Finding>,
+}
+
+impl Misuse {
+    pub fn forget_unblocked(&mut self, order: &Order) {
+        self.blocked.retain(|blocked| order.is_held(&blocked.gates));
+    }
+}
+
+/// Whether a correct program may get this code, when it asks what a driver can do.
+fn is_an_answer(call: &str, code: cl_int) -> bool {
+    match code {
+        CL_MEM_COPY_OVERLAP | CL_IMAGE_FORMAT_MISMATCH | CL_MISALIGNED_SUB_BUFFER_OFFSET => false,
+        CL_INVALID_QUEUE_PROPERTIES
+        | CL_INVALID_BINARY
+        | CL_INVALID_BUILD_OPTIONS
+        | CL_INVALID_COMPILER_OPTIONS => true,
+        CL_INVALID_LINKER_OPTIONS
+        | CL_INVALID_BUFFER_SIZE
+        | CL_INVALID_IMAGE_SIZE
+        | CL_INVALID_DEVICE_TYPE => true,
+        CL_INVALID_DEVICE_PARTITION_COUNT | CL_INVALID_PROPERTY | CL_INVALID_KERNEL_NAME => true,
+        CL_INVALID_VALUE | CL_INVALID_OPERATION => {
+            let optional =
+                ["Queue", "SubDevices", "Pipe", "WithIL", "Callback", "Clone", "Unload", "Specialization"];
+            call.starts_with("clGet") || optional.iter().any(|part| call.contains(part))
+        }
+        _ => !(CL_MAX_SIZE_RESTRICTION_EXCEEDED + 1..=CL_INVALID_VALUE).contains(&code),
+    }
+}
+
+fn failure(code: cl_int) -> Finding {
+    let (origin, name) = (here(), status_name(code).unwrap_or("an error"));
+    Finding::new(Rule::ApiError, Severity::Warning, format!("`{}` fails with `{name}`", origin.call))
+        .site(origin.site("called", format!("this gives {code}, and does nothing")))
+        .why("the code means that the call itself is wrong, whatever the state of the device")
+        .fix(format!("see when the specification gives `{name}` for this function, and check the result"))
+}
+
+impl Checker {
+    /// The current call fails with `code`.
+    pub fn failed(&mut self, code: cl_int) {
+        if self.last_reported != call::number() && !is_an_answer(here().call, code) {
+            self.report(failure(code));
+        }
+    }
+
+    /// A buffer of no bytes is a mistake, where one that is too large is an answer.
+    pub fn empty_buffer(&mut self) {
+        self.report(failure(CL_INVALID_BUFFER_SIZE));
+    }
+
+    /// A launch fails on its work sizes.
+    pub fn sizes_refused(&mut self, kernel: usize, code: cl_int) {
+        self.last_reported = call::number();
+        self.misuse
+            .unrecovered
+            .entry(kernel)
+            .and_modify(|known| known.count += 1)
+            .or_insert_with(|| failure(code));
+    }
+
+    /// A launch succeeds.
+    #[inline]
+    pub(super) fn sizes_accepted(&mut self, kernel: usize) {
+        if !self.misuse.unrecovered.is_empty() {
+            self.misuse.unrecovered.remove(&kernel);
+        }
+    }
+
+    pub(super) fn report_unrecovered(&mut self) {
+        std::mem::take(&mut self.misuse.unrecovered).into_values().for_each(|finding| self.report(finding));
+    }
+
+    pub fn event_in_wait_list(&mut self) {
+        let finding =
+            Finding::new(Rule::ApiError, Severity::Error, "a command's event points into its own wait list")
+                .site(here().site("called", "one variable is both waited for and overwritten"))
+                .why("a driver may store the new event first, and the command then waits for itself")
+                .fix("copy the old handle, pass the copy as the wait list, and release it after the call");
+        self.report(finding);
+    }
+
+    /// A command waits for a user event that is not set.
+    pub(super) fn held_back(&mut self, command: &Started, request: &Request) {
+        self.gates_hold(request.waits, command.origin);
+        let kernel = match request.work {
+            Work::Launch { kernel } => Some(kernel),
+            _ => None,
+        };
+        if self.misuse.blocked.len() < MOST_BLOCKED {
+            let (gates, stores) = (command.point.gates().clone(), command.stores.to_vec());
+            self.misuse.blocked.push(Blocked {
+                origin: command.origin,
+                gates,
+                queue: request.queue,
+                kernel,
+                stores,
+            });
+        }
+    }
+
+    /// While a command waits for an unset user event, no object but an event may be released.
+    pub(super) fn released_while_held_back(&mut self, kind: Kind, address: usize) {
+        let Some(first) = self.misuse.blocked.first().filter(|_| !matches!(kind, Kind::Event | Kind::Svm))
+        else {
+            return;
+        };
+        let Some(handle) = self.handles.get(kind, address) else { return };
+        let user = self.misuse.blocked.iter().find(|blocked| match &handle.detail {
+            Detail::Memory(memory) => blocked.stores.contains(&memory.store),
+            _ => address == blocked.queue || Some(address) == blocked.kernel,
+        });
+        let message =
+            format!("{} is released while a command waits for an unset user event", one(noun(handle)));
+        let finding = Finding::new(Rule::ApiError, Severity::Warning, message)
+            .site(user.unwrap_or(first).origin.site("waits", "this command is held back"))
+            .site(here().site("released", "released here"))
+            .object(describe(handle))
+            .why(
+                "the specification leaves every release but an event's undefined until the user event is set",
+            )
+            .fix("set the user event first");
+        self.report(Finding { pedantic: user.is_none(), ..finding });
+    }
+}

@@ -1,0 +1,149 @@
+//! Hardware watchpoints, by `perf_event_open`. They raise `SIGTRAP` just after an access.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+use clinch_model::region::Span;
+
+use super::signals;
+use crate::check::interpose::threads;
+use crate::check::means::Means;
+
+/// How many a thread can have.
+pub const REGISTERS: usize = 4;
+/// In a program with more threads than this, the later ones get no watchpoints.
+const MOST_THREADS: usize = 8;
+/// Descriptors are moved up here, so that those of the program keep their usual numbers.
+const FIRST_DESCRIPTOR: c_int = 512;
+/// Marks the signals of our watchpoints. The low byte is the length.
+const TAG: u64 = u64::from_be_bytes(*b"clinch\0\0");
+
+/// The open events of each register, or 0. The child of a fork must close them without a lock.
+static DESCRIPTORS: [[AtomicI32; MOST_THREADS]; REGISTERS] =
+    [const { [const { AtomicI32::new(0) }; MOST_THREADS] }; REGISTERS];
+static REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// An aligned word of 1, 2, 4 or 8 bytes, and whether reads of it count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Word {
+    bytes: Span,
+    reads: bool,
+}
+
+impl Word {
+    /// The widest word at the start of `span`.
+    pub fn first(span: &Span, reads: bool) -> Word {
+        Word { bytes: span.start..span.start + Word::width(span, span.start), reads }
+    }
+
+    /// The widest word at the end of `span`.
+    pub fn last(span: &Span, reads: bool) -> Word {
+        Word { bytes: span.end - Word::width(span, span.end)..span.end, reads }
+    }
+
+    fn width(span: &Span, edge: usize) -> usize {
+        [8, 4, 2].into_iter().find(|&width| edge.is_multiple_of(width) && width <= span.len()).unwrap_or(1)
+    }
+}
+
+/// The words that are watched now.
+#[derive(Default)]
+pub struct Watchpoints([Option<Word>; REGISTERS]);
+
+impl Watchpoints {
+    /// Watches these words and no others.
+    pub fn set(&mut self, wanted: &[Word]) {
+        for (register, word) in self.0.iter_mut().enumerate() {
+            if word.take_if(|word| !wanted.contains(word)).is_some() {
+                close(&DESCRIPTORS[register]);
+            }
+        }
+        for word in wanted {
+            let free = self.0.iter().position(Option::is_none);
+            if let (Some(register), false) = (free, self.0.iter().flatten().any(|armed| armed == word)) {
+                self.0[register] = Some(word.clone());
+                arm(word, &DESCRIPTORS[register]);
+            }
+        }
+    }
+}
+
+/// Whether the system gives this process watchpoints, as far as is known.
+pub fn work() -> bool {
+    Means::Watchpoints.is_allowed() && !REFUSED.load(Relaxed)
+}
+
+/// For the child of a fork: its copies would keep the parent's watchpoints alive.
+pub fn close_all() {
+    DESCRIPTORS.iter().for_each(|register| close(register));
+}
+
+/// The word behind a `SIGTRAP`, if one of our watchpoints raised it. The span is empty if the signal is stale.
+pub fn hit(info: &libc::siginfo_t) -> Option<Span> {
+    #[repr(C)]
+    struct PerfSignal {
+        head: [c_int; 4],
+        address: usize,
+        data: u64,
+        kind: u32,
+        was_blocked: u32,
+    }
+    // SAFETY: this is how the kernel lays out the start of a `siginfo_t` with this code.
+    let perf = (info.si_code == libc::TRAP_PERF)
+        .then(|| unsafe { &*std::ptr::from_ref(info).cast::<PerfSignal>() })?;
+    let length = if perf.was_blocked == 0 { perf.data as u8 } else { 0 };
+    (perf.data & !0xff == TAG).then(|| perf.address..perf.address + usize::from(length))
+}
+
+fn arm(word: &Word, descriptors: &[AtomicI32]) {
+    if !work() || !signals::take_over(libc::SIGTRAP) {
+        return;
+    }
+    for (index, (thread, descriptor)) in threads::program_threads().zip(descriptors).enumerate() {
+        match open(word, thread) {
+            Ok(opened) => descriptor.store(opened, Relaxed),
+            Err(libc::ENOSPC | libc::EMFILE) => {}
+            Err(_) => drop(REFUSED.fetch_or(index == 0, Relaxed)),
+        }
+    }
+}
+
+fn open(word: &Word, thread: libc::pid_t) -> Result<c_int, c_int> {
+    const BREAKPOINT: u64 = 5;
+    const CLOSE_ON_EXEC: u64 = 8;
+    // inherit, exclude_kernel, exclude_hv, inherit_thread, remove_on_exec, sigtrap
+    const FLAGS: u64 = 1 << 1 | 1 << 5 | 1 << 6 | 1 << 35 | 1 << 36 | 1 << 37;
+    let length = word.bytes.len() as u64;
+    // A `perf_event_attr`, as 64-bit words.
+    let mut attributes = [0u64; 16];
+    attributes[0] = BREAKPOINT | (size_of_val(&attributes) as u64) << 32;
+    attributes[2] = 1; // sample_period
+    attributes[5] = FLAGS;
+    attributes[6] = if word.reads { 3 } else { 2 } << 32; // bp_type
+    attributes[7] = word.bytes.start as u64;
+    attributes[8] = length;
+    attributes[15] = TAG | length; // sig_data
+    // SAFETY: the attributes outlive the call, and the descriptors are ours.
+    unsafe {
+        let low =
+            libc::syscall(libc::SYS_perf_event_open, &attributes, thread, -1, -1, CLOSE_ON_EXEC) as c_int;
+        if low < 0 {
+            return Err(*libc::__errno_location());
+        }
+        let high = libc::fcntl(low, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+        libc::close(low);
+        if high < 0 { Err(libc::EMFILE) } else { Ok(high) }
+    }
+}
+
+fn close(descriptors: &[AtomicI32]) {
+    const PERF_EVENT_IOC_ID: libc::Ioctl = 0x8008_2407;
+    for descriptor in descriptors.iter().map(|slot| slot.swap(0, Relaxed)).filter(|&open| open != 0) {
+        // SAFETY: the request fills one word. It fails if the program has reused the number, which is then left.
+        unsafe {
+            if libc::ioctl(descriptor, PERF_EVENT_IOC_ID, &mut 0u64) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+}
