@@ -45,7 +45,7 @@ impl Worker {
     fn new(device: &Device) -> Result<Self> {
         let program = Context::on(device)?.build(include_str!("primes.cl"))?;
         // SAFETY: a work item writes its own element.
-        Ok(Self { test_primes: unsafe { program.kernel("test_primes")? }, pieces_done: 0 })
+        Ok(Self { test_primes: unsafe { program.kernel("test_primes")?.dimensions(1) }, pieces_done: 0 })
     }
 
     fn start(&self, first: usize, len: usize) -> clinch::Result<Pending<Vec<u8>>> {

@@ -37,10 +37,10 @@ fn covariance(a: f32, b: f32) -> f64 {
 }
 
 fn covariance_matrix(program: &Program, points: &Buffer<f32>) -> Result<Buffer<f32>> {
-    // SAFETY: on the square grid below, a work item reads the points of its row and column, and writes its entry.
+    // SAFETY: a work item reads the points of its row and column, and writes its entry.
     let covariances = unsafe {
         let kernel = program.kernel::<(In<f32>, Out<f32>, f32, f32)>("covariances")?;
-        kernel.extent(0, |grid, _| grid.global().into_iter().max())?
+        kernel.dimensions(2).extent(0, |grid, _| grid.global().into_iter().max())?
     };
     let mut matrix = program.context().buffer(points.len().pow(2))?;
     covariances.launch([points.len(); 2], (points, &mut matrix, REACH, NOISE))?;
@@ -58,12 +58,12 @@ fn solve(
     let descend = unsafe {
         let kernel =
             program.kernel::<(InOut<f32>, InOut<f32>, In<f32>, In<f32>, In<f32>, In<f32>)>("descend")?;
-        kernel.extent(4, |_, _| 1)?.extent(5, |_, _| 1)?
+        kernel.dimensions(1).extent(4, |_, _| 1)?.extent(5, |_, _| 1)?
     };
     // SAFETY: likewise.
     let turn = unsafe {
         let kernel = program.kernel::<(InOut<f32>, In<f32>, In<f32>, In<f32>)>("turn")?;
-        kernel.extent(2, |_, _| 1)?.extent(3, |_, _| 1)?
+        kernel.dimensions(1).extent(2, |_, _| 1)?.extent(3, |_, _| 1)?
     };
 
     let (gpu, n) = (program.context(), target.len());

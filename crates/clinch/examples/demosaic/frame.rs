@@ -3,7 +3,13 @@
 use crate::{Result, jobs::Job, options::Options};
 use clinch::{Context, Pinned, bytemuck};
 use image::{ColorType, DynamicImage, ImageError, ImageFormat, ImageReader, ImageResult, RgbImage};
-use std::{fs, path::Path, sync::Arc, time::Instant};
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::Path,
+    sync::Arc,
+    time::Instant,
+};
 
 /// Values from 0 to the frame's `white`.
 pub type Rgb = [u16; 3];
@@ -123,14 +129,28 @@ fn measure(pixels: &[Rgb], [width, _]: [usize; 2], pattern: Pattern) -> impl Ite
 }
 
 fn read(path: &Path) -> Result<DynamicImage> {
-    let decode = || -> ImageResult<_> { ImageReader::open(path)?.with_guessed_format()?.decode() };
-    let problem = match decode() {
-        Ok(picture) if picture.width() > 0 && picture.height() > 0 => return Ok(picture),
-        Ok(_) => "it has no pixels".into(),
+    let problem = match decode(path) {
+        Ok((picture, _)) if picture.width() == 0 || picture.height() == 0 => "it has no pixels".into(),
+        Ok((picture, false)) => return Ok(picture),
+        Ok((_, true)) => {
+            "it goes on after its last pixel; keep one image in a file, and no CRLF in a binary one".into()
+        }
         Err(ImageError::Limits(_)) => "it would take more than 512 MiB; cut it into tiles".into(),
         Err(error) => format!("{error}; give a complete PGM, PPM or PNG file"),
     };
     Err(format!("cannot read {}: {problem}", path.display()).into())
+}
+
+/// The picture, and whether samples are left over, which would mean that it is shifted or not the only one.
+fn decode(path: &Path) -> ImageResult<(DynamicImage, bool)> {
+    let mut file = BufReader::new(File::open(path)?);
+    let bom = "\u{feff}".as_bytes();
+    if file.fill_buf()?.starts_with(bom) {
+        file.consume(bom.len());
+    }
+    let reader = ImageReader::new(&mut file).with_guessed_format()?;
+    let (is_pnm, picture) = (reader.format() == Some(ImageFormat::Pnm), reader.decode()?);
+    Ok((picture, is_pnm && !matches!(file.fill_buf()?.trim_ascii(), [] | [b'#', _, ..])))
 }
 
 /// Colour bars that fade to black, above rings that grow finer until the sensor no longer resolves them.

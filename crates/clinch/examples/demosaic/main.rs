@@ -34,8 +34,8 @@ fn develop(
     mut show: impl FnMut(&Frame, &[Rgb]) -> Result<()>,
 ) -> Result<()> {
     let program = gpu.build(include_str!("demosaic.cl"))?;
-    // SAFETY: on the plain two-dimensional grid below, a work item reads inside `raw` and writes its own pixel.
-    let demosaic = unsafe { program.kernel::<(In<u16>, Out<Rgb>, [i32; 2], u16)>("demosaic")? };
+    // SAFETY: a work item reads inside `raw` and writes its own pixel of `rgb`.
+    let demosaic = unsafe { program.kernel::<(In<u16>, Out<Rgb>, [i32; 2], u16)>("demosaic")?.dimensions(2) };
 
     let mut pending = VecDeque::new();
     let mut spare: Option<Pinned<Rgb>> = None;

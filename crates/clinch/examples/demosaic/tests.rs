@@ -116,7 +116,8 @@ fn every_kind_of_pgm_keeps_its_white() {
             .flat_map(|sample| sample.to_be_bytes().into_iter().skip(usize::from(maxval < 256)));
         let binary: Vec<_> = format!("P5\n2 2\n{maxval}\n").bytes().chain(bytes).collect();
         fs::write(folder.path("binary.PGM"), binary).unwrap();
-        let text = format!("P2\r\n# by hand\r\n\r\n2 2\r\n{maxval}\r\n{maxval} 0\r\n0 {}", samples[3]);
+        let text =
+            format!("\u{feff}P2\r\n# a comment\r\n\r\n2 2\r\n{maxval}\r\n{maxval} 0\r\n0 {}", samples[3]);
         fs::write(folder.path("text"), text).unwrap();
         folder.run("-o @. @binary.PGM @text").unwrap();
 
@@ -181,6 +182,8 @@ fn bad_files_are_named_and_the_others_are_done() {
         ("empty.png", ""),
         ("notes.txt", "hello"),
         ("short.pgm", "P5 4 4 255\nab"),
+        ("two.pgm", "P5 1 1 255\naP5 1 1 255\nb"),
+        ("crlf.pgm", "P5\r\n1 1\r\n255\r\na"),
         ("none.pgm", "P5 0 0 255\n"),
     ];
     bad.iter().for_each(|(name, contents)| fs::write(folder.path(name), contents).unwrap());
@@ -188,7 +191,7 @@ fn bad_files_are_named_and_the_others_are_done() {
     folder.put("good.png", noise(2, 2));
 
     let error = folder
-        .run("-o @out @empty.png @notes.txt @good.png @short.pgm @none.pgm @huge.pgm @gone.png")
+        .run("-o @out @empty.png @notes.txt @good.png @short.pgm @two.pgm @crlf.pgm @none.pgm @huge.pgm @gone.png")
         .unwrap_err();
     for part in bad.map(|(name, _)| name).into_iter().chain(["huge.pgm: it would take more than", "gone.png"])
     {

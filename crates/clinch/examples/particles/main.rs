@@ -77,7 +77,7 @@ fn retire(sparks: &mut Mirror<Spark>, bursts: &mut Vec<Burst>, index: usize) -> 
 fn simulate(gpu: &Context) -> Result<()> {
     let program = gpu.build(include_str!("advance.cl"))?;
     // SAFETY: a work item changes its own spark, and no value here comes near overflowing.
-    let advance = unsafe { program.kernel::<(InOut<Spark>, i32)>("advance")? };
+    let advance = unsafe { program.kernel::<(InOut<Spark>, i32)>("advance")?.dimensions(1) };
 
     let (mut sparks, mut bursts) = (gpu.mirror(Vec::new())?, Vec::new());
     let (mut random, mut lit, mut peak, mut moves) = (fastrand::Rng::with_seed(1), 0, 0, 0);
