@@ -23,7 +23,7 @@
 pub use crate::kernel::ElementType;
 use crate::{
     Arguments, Element, Error, Image, Kernel, Pixel, Program, Readable, Result, Sampler, Signature, Writable,
-    kernel::{Declaration, Value, Values, natural_role, sealed},
+    kernel::{Declaration, Value, natural_role, sealed},
 };
 use smallvec::SmallVec;
 use std::fmt;
@@ -199,7 +199,7 @@ impl Arguments<Dynamic> for Args<'_> {}
 impl Arguments<Dynamic> for &mut Args<'_> {}
 
 impl sealed::Arguments<Dynamic> for &mut Args<'_> {
-    fn values(&self) -> Values<'_> {
+    fn values(&self) -> impl AsRef<[Value<'_>]> {
         Args::values(self)
     }
 
@@ -209,8 +209,8 @@ impl sealed::Arguments<Dynamic> for &mut Args<'_> {
 }
 
 impl sealed::Arguments<Dynamic> for Args<'_> {
-    fn values(&self) -> Values<'_> {
-        self.entries.iter().map(|(_, entry)| entry.value()).collect()
+    fn values(&self) -> impl AsRef<[Value<'_>]> {
+        self.entries.iter().map(|(_, entry)| entry.value()).collect::<Vec<_>>()
     }
 
     fn check(&self, declaration: &Declaration) -> Result<()> {

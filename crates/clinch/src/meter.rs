@@ -98,6 +98,7 @@ impl Meter {
         self.timings.is_some()
     }
 
+    #[inline]
     pub(crate) fn count(&self, operation: &Operation) {
         match operation {
             Operation::Transfer(transfer) if transfer.direction == Direction::Up => {

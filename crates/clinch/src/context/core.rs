@@ -72,19 +72,21 @@ impl Core {
 
     /// Submits work that uses these objects and holds `bytes` of host memory. An error means that the objects'
     /// contents are as they were.
+    #[inline]
     pub(crate) fn submit(&self, uses: &[Use<'_>], bytes: usize, work: Work) -> Result<Arc<Command>> {
         self.submit_after(uses, None, bytes, work)
     }
 
+    #[inline]
     pub(crate) fn submit_after(
         &self,
         uses: &[Use<'_>],
         also: Option<Dependency>,
         bytes: usize,
-        work: Work,
+        mut work: Work,
     ) -> Result<Arc<Command>> {
         let ticket = self.scheduler.admit(bytes)?;
-        self.order(uses, also, ticket, work).inspect_err(|_| self.ledger.budget.give_back(ticket))
+        self.order(uses, also, ticket, &mut work).inspect_err(|_| self.ledger.budget.give_back(ticket))
     }
 
     /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
@@ -94,30 +96,37 @@ impl Core {
         uses: &[Use<'_>],
         also: Option<Dependency>,
         ticket: Ticket,
-        work: Work,
+        work: &mut Work,
     ) -> Result<Arc<Command>> {
         let mut after = Dependencies::new();
         let mut _turn = None;
         if gather(uses, &mut after)? {
             _turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
-            let lane = if let Work::Device { lane, .. } = &work { lane } else { &self.compute };
+            let lane = if let Work::Device { lane, .. } = &*work { lane } else { &self.compute };
             uses.iter().try_for_each(|access| self.zero(access, lane))?;
             after.clear();
             gather(uses, &mut after)?;
         }
-        after.extend(also);
-        let command = self.scheduler.submit(work, after, ticket)?;
+        if let Some(also) = also {
+            after.push(also);
+        }
+        let command = self.scheduler.submit(work, &mut after, ticket)?;
         uses.iter().for_each(|access| access.record(&command));
         Ok(command)
     }
 
+    #[cold]
     fn zero(&self, access: &Use<'_>, lane: &Arc<Lane>) -> Result<()> {
         for (operation, bytes) in access.object.zeroing_for(access) {
             let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());
             fill.gather(&mut after)?;
             // Zeros must not make an object whose last write failed look sound.
             access.object.inherit_failure(&mut after);
-            fill.record(&self.scheduler.submit(Work::device(lane, operation), after, Ticket::default())?);
+            fill.record(&self.scheduler.submit(
+                &mut Work::device(lane, operation),
+                &mut after,
+                Ticket::default(),
+            )?);
         }
         Ok(())
     }

@@ -10,61 +10,59 @@ pub(crate) enum Setting {
     /// `None` is a buffer with no elements.
     Memory(Option<Arc<Memory>>),
     Sampler(Arc<Sampler>),
-    Bytes(SmallVec<[u8; 16]>),
-    Local(usize),
-}
-
-/// What an argument was last set to, without keeping an object alive.
-#[derive(Clone)]
-enum Remembered {
-    Unknown,
-    Object(u64),
-    Bytes(SmallVec<[u8; 16]>),
+    /// The first so many of these bytes.
+    Scalar([u8; 8], u8),
+    Bytes(Box<[u8]>),
     Local(usize),
 }
 
 impl Setting {
-    fn object_id(&self) -> u64 {
-        match self {
-            Self::Memory(Some(memory)) => memory.id,
-            Self::Sampler(sampler) => sampler.id,
-            _ => 0,
+    #[inline]
+    pub(crate) fn value(bytes: &[u8]) -> Self {
+        match *bytes {
+            [a] => Self::Scalar([a, 0, 0, 0, 0, 0, 0, 0], 1),
+            [a, b] => Self::Scalar([a, b, 0, 0, 0, 0, 0, 0], 2),
+            [a, b, c, d] => Self::Scalar([a, b, c, d, 0, 0, 0, 0], 4),
+            [a, b, c, d, e, f, g, h] => Self::Scalar([a, b, c, d, e, f, g, h], 8),
+            _ => Self::Bytes(bytes.into()),
         }
     }
 
-    fn is(&self, remembered: &Remembered) -> bool {
-        match (self, remembered) {
-            (Self::Memory(_) | Self::Sampler(_), Remembered::Object(id)) => self.object_id() == *id,
-            (Self::Bytes(bytes), Remembered::Bytes(known)) => bytes == known,
-            (Self::Local(bytes), Remembered::Local(known)) => bytes == known,
-            _ => false,
+    /// Tells the values of one parameter apart, without keeping an object alive. `None` if it cannot.
+    fn identity(&self) -> Option<u64> {
+        match self {
+            Self::Memory(memory) => Some(memory.as_ref().map_or(0, |memory| memory.id)),
+            Self::Sampler(sampler) => Some(sampler.id),
+            Self::Scalar(bytes, _) => Some(u64::from_ne_bytes(*bytes)),
+            Self::Bytes(_) => None,
+            Self::Local(bytes) => Some(*bytes as u64),
         }
     }
 
-    fn apply(&self, kernel: &Kernel, index: usize) -> Result<Remembered> {
-        // SAFETY: each use passes null or `size` readable bytes, and `Instances` locks the kernel.
-        let set = |size, value: *const c_void| unsafe {
-            call!(kernel.api(), clSetKernelArg(kernel.raw(), index as u32, size, value))
-        };
-        let set_object = |raw: *mut c_void| {
-            set(size_of_val(&raw), (&raw const raw).cast()).map(|()| Remembered::Object(self.object_id()))
-        };
-        match self {
+    fn apply(&self, kernel: &Kernel, index: usize) -> Result<()> {
+        let handle: *mut c_void;
+        let (size, value): (usize, *const c_void) = match self {
             Self::Memory(memory) => {
-                set_object(memory.as_ref().map_or(ptr::null_mut(), |memory| memory.raw()))
+                handle = memory.as_ref().map_or(ptr::null_mut(), |memory| memory.raw());
+                (size_of_val(&handle), (&raw const handle).cast())
             }
-            Self::Sampler(sampler) => set_object(sampler.raw()),
-            Self::Bytes(bytes) => {
-                set(bytes.len(), bytes.as_ptr().cast()).map(|()| Remembered::Bytes(bytes.clone()))
+            Self::Sampler(sampler) => {
+                handle = sampler.raw();
+                (size_of_val(&handle), (&raw const handle).cast())
             }
-            Self::Local(bytes) => set(*bytes, ptr::null()).map(|()| Remembered::Local(*bytes)),
-        }
+            Self::Scalar(bytes, len) => (usize::from(*len), bytes.as_ptr().cast()),
+            Self::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
+            Self::Local(bytes) => (*bytes, ptr::null()),
+        };
+        // SAFETY: the value is null or `size` readable bytes, and `Instances` locks the kernel.
+        unsafe { call!(kernel.api(), clSetKernelArg(kernel.raw(), index as u32, size, value)) }
     }
 }
 
 struct Instance {
     kernel: Kernel,
-    arguments: Vec<Remembered>,
+    /// What each argument was last set to.
+    arguments: Vec<Option<u64>>,
 }
 
 /// Driver objects for one kernel. Arguments are state of the object, so lanes that shared one would take turns.
@@ -98,6 +96,7 @@ pub(crate) struct Launch {
 impl Launch {
     /// # Safety
     /// The slot's handles and pointers must be valid.
+    #[inline]
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
         let Instances { name, by_lane, program } = &*self.kernel;
         let mut place = by_lane[self.lane % by_lane.len()].lock();
@@ -105,13 +104,15 @@ impl Launch {
             Some(instance) => instance,
             empty => empty.insert(Instance {
                 kernel: program.kernel(name)?,
-                arguments: vec![Remembered::Unknown; self.settings.len()],
+                arguments: vec![None; self.settings.len()],
             }),
         };
         for (index, (setting, remembered)) in self.settings.iter().zip(arguments).enumerate() {
-            if !setting.is(remembered) {
-                *remembered = Remembered::Unknown;
-                *remembered = setting.apply(kernel, index)?;
+            let identity = setting.identity();
+            if identity.is_none() || identity != *remembered {
+                *remembered = None;
+                setting.apply(kernel, index)?;
+                *remembered = identity;
             }
         }
         let Slot { api, queue, waits, list, event } = slot;

@@ -40,6 +40,7 @@ impl Queue {
     }
 
     /// Enqueues a command without an event.
+    #[inline]
     pub(crate) fn enqueue(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<()> {
         self.enqueue_into(operation, after, ptr::null_mut())
     }

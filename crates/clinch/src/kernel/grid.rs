@@ -100,20 +100,29 @@ impl Grid {
     }
 
     /// Checks the grid against what a kernel and its device allow, and fills in a local size that the kernel requires.
+    #[inline]
     pub(super) fn fitted(
         mut self,
         required: Option<[usize; 3]>,
         largest: usize,
         sides: [usize; 3],
     ) -> Result<Self> {
+        self.local = self.local.or(required);
+        if self.consistent && self.local.is_none() {
+            Ok(self)
+        } else {
+            self.check(required, largest, sides).map(|()| self)
+        }
+    }
+
+    fn check(&self, required: Option<[usize; 3]>, largest: usize, sides: [usize; 3]) -> Result<()> {
         let global = &self.global[..self.dimensions];
         if !self.consistent {
             return Err(Error::invalid(format!(
                 "the grid {global:?} has a local size or offset of other dimensions"
             )));
         }
-        self.local = self.local.or(required);
-        let Some(local) = self.local else { return Ok(self) };
+        let Some(local) = self.local else { return Ok(()) };
         let problem = if let Some(required) = required.filter(|required| *required != local) {
             format!("is not the {required:?} that the kernel requires; leave it out")
         } else if (0..3).any(|axis| self.global[axis].checked_rem(local[axis]) != Some(0)) {
@@ -125,7 +134,7 @@ impl Grid {
                 "is too large; this kernel allows {largest} work items in a group, and sides up to {sides:?}"
             )
         } else {
-            return Ok(self);
+            return Ok(());
         };
         Err(Error::invalid(format!("the local size {:?} {problem}", &local[..self.dimensions])))
     }

@@ -40,14 +40,18 @@ impl Declaration {
         let mut settings = SmallVec::new();
         let mut local_memory = self.limits.local_memory;
         for (index, (value, role)) in values.iter().zip(&self.roles).enumerate() {
-            let extent = if check_extents { Some(self.extent(index, &grid, values)?) } else { None };
+            let extent = if check_extents && !matches!(value, Value::Scalar(_) | Value::Sampler(_)) {
+                Some(self.extent(index, &grid, values)?)
+            } else {
+                None
+            };
             settings.push(match value {
                 Value::Buffer(region) | Value::Image(region, _) => {
                     uses.push(access(region, *role, extent.filter(|_| grid.offset() == [0; 3])));
                     Setting::Memory(region.memory_at_start()?)
                 }
                 Value::Sampler(sampler) => Setting::Sampler(sampler.raw.clone()),
-                Value::Scalar(bytes) => Setting::Bytes(SmallVec::from_slice(bytes)),
+                Value::Scalar(bytes) => Setting::value(bytes),
                 Value::Local(len) => {
                     let bytes = role.element_size().saturating_mul(*len.max(&1));
                     local_memory = local_memory.saturating_add(bytes as u64);
@@ -80,7 +84,9 @@ impl Declaration {
             local: grid.local().or_else(|| self.choose_group(&grid)),
         };
         let command = core.submit(&uses, 0, Work::device(lane, Operation::Launch(launch)))?;
-        regions().zip(&uses).for_each(|(region, access)| region.note(access));
+        for (region, access) in regions().zip(&uses) {
+            region.note(access);
+        }
         Ok(Pending::of(&core.scheduler, command))
     }
 
@@ -104,9 +110,8 @@ impl Declaration {
         let value = &values[index];
         let (mut needed, mut len) = (None, value.len(self.roles[index].element_size()));
         match (value, &self.rules[index]) {
-            (Value::Scalar(_) | Value::Sampler(_), _) => return Ok(0),
             (_, Some(rule)) => needed = rule(grid, values),
-            (Value::Buffer(_), None) => needed = grid.span(),
+
             (Value::Local(_), None) => {
                 needed = grid.group_items().or(grid.items().map(|items| items.min(self.limits.largest_group)))
             }
@@ -116,6 +121,7 @@ impl Declaration {
                     (needed, len) = short.map_or((grid.span(), len), |axis| (Some(ends[axis]), size[axis]));
                 }
             }
+            (_, None) => needed = grid.span(),
         }
         // An image with no pixels has no handle, and a kernel cannot take a null one.
         let least = usize::from(matches!(value, Value::Image(..)));

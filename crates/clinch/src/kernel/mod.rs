@@ -12,7 +12,7 @@ pub use element_type::ElementType;
 pub use grid::Grid;
 pub(crate) use signature::sealed;
 pub use signature::{Argument, Arguments, In, InImage, InOut, Local, Out, OutImage, Parameter, Signature};
-pub(crate) use value::{Value, Values};
+pub(crate) use value::Value;
 
 use crate::{Attempt, Context, Error, Lane, Pending, Program, Result, dynamic::Role};
 use std::{marker::PhantomData, sync::Arc};
@@ -120,7 +120,7 @@ impl<S, E> Kernel<S, E> {
     fn submit(&self, grid: Grid, arguments: &impl Arguments<S>, check_extents: bool) -> Result<Pending<()>> {
         arguments.check(&self.declaration)?;
         let lane = self.lane.as_ref().map_or(&self.context().core.compute, Lane::inner);
-        self.declaration.launch(lane, grid, &arguments.values(), check_extents)
+        self.declaration.launch(lane, grid, arguments.values().as_ref(), check_extents)
     }
 }
 

@@ -1,9 +1,6 @@
 //! Kernel signatures as Rust types, and the arguments that fit them.
 
-use super::{
-    ElementType,
-    value::{Value, Values},
-};
+use super::{ElementType, value::Value};
 use crate::{Element, Image, Pixel, Readable, Sampler, Writable, dynamic::Role};
 use std::marker::PhantomData;
 
@@ -66,7 +63,7 @@ pub trait Argument<P>: sealed::Argument<P> {}
 pub trait Arguments<S>: sealed::Arguments<S> {}
 
 pub(crate) mod sealed {
-    use super::{Role, Value, Values};
+    use super::{Role, Value};
 
     pub trait Parameter<Summary> {
         fn role() -> Role;
@@ -84,7 +81,7 @@ pub(crate) mod sealed {
     }
 
     pub trait Arguments<S> {
-        fn values(&self) -> Values<'_>;
+        fn values(&self) -> impl AsRef<[Value<'_>]>;
 
         /// Checks what the compiler could not.
         fn check(&self, _declaration: &crate::kernel::Declaration) -> crate::Result<()> {
@@ -165,8 +162,8 @@ macro_rules! tuple {
 
         impl<$($parameter, $argument: Argument<$parameter>),*> sealed::Arguments<($($parameter,)*)> for ($($argument,)*) {
             #[inline]
-            fn values(&self) -> Values<'_> {
-                smallvec::smallvec![$(self.$index.value()),*]
+            fn values(&self) -> impl AsRef<[Value<'_>]> {
+                [$(self.$index.value()),*]
             }
         }
     };

@@ -1,7 +1,6 @@
 //! One argument of a launch, with its type taken away.
 
 use crate::{Image, Pixel, Sampler, buffer::padded, memory::Region};
-use smallvec::SmallVec;
 
 #[derive(Clone)]
 pub enum Value<'a> {
@@ -12,8 +11,6 @@ pub enum Value<'a> {
     /// A number of elements.
     Local(usize),
 }
-
-pub type Values<'a> = SmallVec<[Value<'a>; 4]>;
 
 impl<'a> Value<'a> {
     pub(crate) fn image<P: Pixel, const D: usize>(image: &'a Image<P, D>) -> Self {

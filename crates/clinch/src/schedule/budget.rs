@@ -33,12 +33,17 @@ pub(crate) struct Ticket {
     bytes: usize,
 }
 
+impl std::ops::Add for Ticket {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { commands: self.commands + other.commands, bytes: self.bytes + other.bytes }
+    }
+}
+
 impl std::iter::Sum for Ticket {
     fn sum<I: Iterator<Item = Self>>(tickets: I) -> Self {
-        tickets.fold(Self::default(), |a, b| Self {
-            commands: a.commands + b.commands,
-            bytes: a.bytes + b.bytes,
-        })
+        tickets.fold(Self::default(), |a, b| a + b)
     }
 }
 
@@ -88,6 +93,7 @@ impl Budget {
         self.fits_beside(Ticket { commands, bytes: used }, bytes)
     }
 
+    #[inline]
     pub(super) fn try_take(&self, bytes: usize) -> Option<Ticket> {
         self.commands
             .fetch_update(SeqCst, SeqCst, |used| (used < self.limit.commands).then_some(used + 1))

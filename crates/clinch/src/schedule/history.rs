@@ -23,6 +23,7 @@ pub(crate) struct History {
     prune_at: usize,
 }
 
+#[inline]
 fn add(dependencies: &mut Dependencies, commands: &[Arc<Command>], needs_result: bool) {
     for command in commands.iter().filter(|command| !command.has_succeeded()) {
         dependencies.push(Dependency { command: command.clone(), needs_result });
@@ -40,6 +41,9 @@ impl History {
     }
 
     pub(crate) fn record_read(&mut self, command: &Arc<Command>) {
+        if self.reads.last().is_some_and(|last| Arc::ptr_eq(last, command)) {
+            return;
+        }
         self.reads.push(command.clone());
         if self.reads.len() >= self.prune_at {
             self.prune_reads();
@@ -48,8 +52,10 @@ impl History {
 
     pub(crate) fn record_write(&mut self, command: &Arc<Command>) {
         self.reads.clear();
-        self.writes.clear();
-        self.writes.push(command.clone());
+        if !matches!(&*self.writes, [last] if Arc::ptr_eq(last, command)) {
+            self.writes.clear();
+            self.writes.push(command.clone());
+        }
     }
 
     /// A lane runs in order, so of its reads only the latest matters.

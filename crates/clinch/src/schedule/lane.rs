@@ -4,7 +4,7 @@
 //! behind it stands in.
 
 use super::{
-    Command, Ledger, Ticket,
+    Command, Dependency, Ledger, Ticket,
     command::{Outcome, Place},
     scheduler::Ready,
     timeline::{Checkpoint, Entry, Timeline},
@@ -17,7 +17,7 @@ use crate::{
     sync::{Condvar, Mutex},
 };
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 /// A long run of commands gets an event this often, so that its start can be forgotten while it goes on.
 const CHECKPOINT_EVERY: u64 = 512;
@@ -47,6 +47,8 @@ pub(super) struct State {
     pub(super) queue: Option<Queue>,
     pub(super) timeline: Timeline,
     flushed: u64,
+    /// How many commands the lane has been given.
+    pub(super) submitted: u64,
     /// The watcher blocks in the driver until this command has finished.
     pub(super) wanted: u64,
     pub(super) watcher_asleep: bool,
@@ -79,50 +81,59 @@ impl Lane {
         self.state.lock().queue.as_ref().map_or(std::ptr::null_mut(), Queue::raw)
     }
 
-    /// Enqueues a command behind the given places in other lanes.
+    /// Enqueues a command behind those that it depends on, which are all in lanes or done.
     pub(super) fn push(
         self: &Arc<Self>,
-        new: Submission<'_>,
-        after: &[&Place],
+        new: &mut Submission<'_>,
+        after: &[Dependency],
     ) -> Result<(Arc<Command>, u64)> {
-        let (mut events, mut crossings) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
-        for place in after.iter().filter(|place| !self.already_waits_for(place)) {
-            if let Some(checkpoint) = place.lane.checkpoint_for(place.number) {
-                events.push(checkpoint.event.clone());
-                crossings.push(Place { lane: place.lane.clone(), number: checkpoint.number });
-            }
-        }
+        let elsewhere = |earlier: &Dependency| {
+            earlier.command.place().is_some_and(|place| !Arc::ptr_eq(&place.lane, self))
+        };
+        let (events, crossings) =
+            if after.iter().any(elsewhere) { self.events_for(after) } else { Default::default() };
         let mut state = self.state.lock();
         self.ledger.ensure_usable()?;
-        let number = state.timeline.tail() + 1;
-        let periodic = number - state.timeline.last_checkpoint() >= CHECKPOINT_EVERY;
+        let idle = state.timeline.entries.is_empty();
+        let periodic = state.timeline.since_checkpoint >= CHECKPOINT_EVERY;
         let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker);
         let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
-        if urgent || state.expects_question || self.ledger.checked {
-            let event = Arc::new(queue.enqueue_with_event(new.operation, &events)?);
-            let name = Some(new.operation.name().to_owned());
-            state.timeline.checkpoints.push_back(Arc::new(Checkpoint { number, event, name }));
+        let event = if urgent || state.expects_question || self.ledger.checked {
+            Some(queue.enqueue_with_event(new.operation, &events)?)
         } else {
-            queue.enqueue(new.operation, &events)?;
-        }
-        state.expects_question = false;
+            queue.enqueue(new.operation, &events).map(|()| None)?
+        };
         self.ledger.meter.count(new.operation);
+        (state.expects_question, state.submitted) = (false, state.submitted + 1);
 
-        let command =
-            new.held.cloned().unwrap_or_else(|| Command::submitted(Place { lane: self.clone(), number }));
-        let entry = Entry { command: command.clone(), ticket: new.ticket, payload: new.payload.take() };
-        state.timeline.entries.push_back(entry);
+        let command = state.timeline.add(self, new, event);
+        let number = state.timeline.tail();
+        state.flushed = state.flushed.min(number - 1);
         for place in crossings {
             state.note_crossing(number, place);
         }
         // An idle device starts at once. Behind other work, the watcher's next round is soon enough.
-        if urgent || state.timeline.entries.len() == 1 {
+        if urgent || idle {
             self.flush(&mut state, number);
         }
         if std::mem::take(&mut state.watcher_asleep) {
             self.changed.notify_one();
         }
         Ok((command, number))
+    }
+
+    /// One event for each other lane that this one does not yet wait for far enough, and where each event is.
+    fn events_for(&self, after: &[Dependency]) -> (Vec<Arc<Event>>, Vec<Place>) {
+        let unfinished = after.iter().filter(|earlier| !earlier.command.is_done());
+        let mut places: Vec<_> = unfinished.filter_map(|earlier| earlier.command.place()).collect();
+        places.sort_by_key(|place| (place.lane.index, Reverse(place.number)));
+        places.dedup_by_key(|place| place.lane.index);
+        places.retain(|place| place.lane.index != self.index && !self.already_waits_for(place));
+        let event = |place: &Place| {
+            let checkpoint = place.lane.checkpoint_for(place.number)?;
+            Some((checkpoint.event.clone(), Place { lane: place.lane.clone(), number: checkpoint.number }))
+        };
+        places.into_iter().filter_map(event).unzip()
     }
 
     fn already_waits_for(&self, place: &Place) -> bool {
@@ -143,10 +154,8 @@ impl Lane {
         }
         if state.timeline.last_checkpoint() < number {
             let marker = state.queue.as_ref()?.enqueue_with_event(&Operation::Marker, &[]);
-            let event = Arc::new(marker.map_err(|error| self.ledger.lose(error)).ok()?);
-            let tail = state.timeline.tail();
-            state.timeline.checkpoints.push_back(Arc::new(Checkpoint { number: tail, event, name: None }));
-            state.flushed = state.flushed.min(tail - 1);
+            state.timeline.add_checkpoint(marker.map_err(|error| self.ledger.lose(error)).ok()?, None);
+            state.flushed = state.flushed.min(state.timeline.tail() - 1);
         }
         let checkpoint = state.timeline.checkpoint_after(number)?.clone();
         self.flush(state, checkpoint.number);

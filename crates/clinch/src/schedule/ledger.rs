@@ -22,6 +22,7 @@ impl Failure {
         self.error.clone()
     }
 
+    #[cold]
     pub(super) fn report_as_cause(&self) -> Error {
         Error::DependencyFailed { cause: Box::new(self.report().first_cause().clone()) }
     }
@@ -62,6 +63,7 @@ impl Ledger {
         self.lost.get()
     }
 
+    #[inline]
     pub(crate) fn ensure_usable(&self) -> Result<()> {
         self.lost().map_or(Ok(()), |failure| Err(failure.report_as_cause()))
     }

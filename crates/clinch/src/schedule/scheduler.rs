@@ -12,10 +12,10 @@ use crate::{
     driver::{Operation, Queue},
     sync::Mutex,
 };
-use smallvec::SmallVec;
 use std::{
     collections::{BTreeMap, VecDeque},
     future::poll_fn,
+    mem,
     sync::{
         Arc,
         atomic::{AtomicU64, AtomicUsize, Ordering},
@@ -72,16 +72,22 @@ impl Scheduler {
     }
 
     /// Waits for room for a command that holds `bytes` of host memory.
+    #[inline]
     pub(crate) fn admit(&self, bytes: usize) -> Result<Ticket> {
+        self.ledger.budget.try_take(bytes).map_or_else(|| self.admit_when_full(bytes), Ok)
+    }
+
+    #[cold]
+    fn admit_when_full(&self, bytes: usize) -> Result<Ticket> {
+        if !Budget::may_wait() {
+            return Ok(self.ledger.budget.overdraw(bytes));
+        }
         loop {
+            let mut listener = Listener::default();
+            block_on(poll_fn(|context| self.poll_room(bytes, &mut listener, context.waker())))?;
             if let Some(ticket) = self.ledger.budget.try_take(bytes) {
                 return Ok(ticket);
             }
-            if !Budget::may_wait() {
-                return Ok(self.ledger.budget.overdraw(bytes));
-            }
-            let mut listener = Listener::default();
-            block_on(poll_fn(|context| self.poll_room(bytes, &mut listener, context.waker())))?;
         }
     }
 
@@ -103,25 +109,26 @@ impl Scheduler {
         Poll::Pending
     }
 
-    /// An error means that nothing was done, and that the ticket is still the caller's.
+    /// An error means that nothing was done, and that the ticket is still the caller's. Work that is not held stays
+    /// with the caller too, which spares a launch the copying.
+    #[inline]
     pub(crate) fn submit(
         self: &Arc<Self>,
-        mut work: Work,
-        after: Dependencies,
+        work: &mut Work,
+        after: &mut Dependencies,
         ticket: Ticket,
     ) -> Result<Arc<Command>> {
         // Looked at before the failures, so that none can slip in between.
         let unhindered =
             after.iter().all(|earlier| earlier.command.place().is_some() || earlier.command.is_done());
-        self.ledger.ensure_usable()?;
-        if let Some(failure) = failed_input(&after) {
+        if let Some(failure) = self.ledger.lost().or_else(|| failed_input(after)) {
             return Err(failure.report_as_cause());
         }
-        if let (true, Work::Device { lane, operation, payload }) = (unhindered, &mut work) {
+        if let (true, Work::Device { lane, operation, payload }) = (unhindered, &mut *work) {
             let submission = Submission { operation, payload, ticket, held: None };
-            return self.enqueue(lane, submission, &after).map(|(command, _)| command);
+            return self.enqueue(lane, submission, after).map(|(command, _)| command);
         }
-        Ok(self.hold(work, after, ticket))
+        Ok(self.hold(mem::replace(work, Work::Join), mem::take(after), ticket))
     }
 
     /// Like `submit`, but every failure goes to the command.
@@ -150,27 +157,17 @@ impl Scheduler {
         Completer { scheduler: self.clone(), command, id: Some((id, ticket)), open: true }
     }
 
+    #[inline]
     fn enqueue(
         &self,
         lane: &Arc<Lane>,
-        new: Submission<'_>,
+        mut new: Submission<'_>,
         after: &Dependencies,
     ) -> Result<(Arc<Command>, u64)> {
-        let mut elsewhere: SmallVec<[&Place; 2]> = SmallVec::new();
-        let unfinished = after.iter().filter(|earlier| !earlier.command.is_done());
-        for place in unfinished.filter_map(|earlier| earlier.command.place()) {
-            match elsewhere.iter_mut().find(|known| Arc::ptr_eq(&known.lane, &place.lane)) {
-                Some(known) if known.number < place.number => *known = place,
-                None if !Arc::ptr_eq(&place.lane, lane) => elsewhere.push(place),
-                _ => {}
-            }
-        }
-        let Submission { operation, payload, ticket, held } = new;
-        let mut push = || lane.push(Submission { operation, payload, ticket, held }, &elsewhere);
-        match push() {
+        match lane.push(&mut new, after) {
             Err(Error::DeviceFull { .. }) => {
                 (self.reclaim)();
-                push()
+                lane.push(&mut new, after)
             }
             pushed => pushed,
         }
@@ -197,7 +194,7 @@ impl Scheduler {
         } {
             std::thread::yield_now();
         }
-        let watchers = std::mem::take(&mut *self.watchers.lock());
+        let watchers = mem::take(&mut *self.watchers.lock());
         watchers.iter().for_each(|watcher| watcher.stop());
     }
 }

@@ -1,9 +1,10 @@
 //! A lane's record of what it has in flight.
 
-use super::{Command, Payload, Ticket, command::Place};
+use super::{Command, Lane, Payload, Ticket, command::Place, lane::Submission};
 use crate::driver::Event;
 use std::{collections::VecDeque, sync::Arc};
 
+/// One command, or a run of them without events. Nothing can tell those apart, so they share their bookkeeping.
 pub(super) struct Entry {
     pub(super) command: Arc<Command>,
     pub(super) ticket: Ticket,
@@ -22,6 +23,7 @@ pub(super) struct Checkpoint {
 pub(super) struct Timeline {
     /// The number of the last command that is known to have finished.
     pub(super) retired: u64,
+    pub(super) since_checkpoint: u64,
     pub(super) entries: VecDeque<Entry>,
     pub(super) checkpoints: VecDeque<Arc<Checkpoint>>,
     /// Which commands wait for which places in other lanes.
@@ -29,7 +31,53 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    /// The number of the latest command.
+    /// Notes a command that the driver has taken.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        lane: &Arc<Lane>,
+        new: &mut Submission<'_>,
+        event: Option<Event>,
+    ) -> Arc<Command> {
+        self.since_checkpoint += 1;
+        if let (Some(run), None, None, 2..) =
+            (self.entries.back_mut(), &event, new.held, self.since_checkpoint)
+        {
+            run.ticket = run.ticket + new.ticket;
+            return run.command.clone();
+        }
+        self.add_entry(lane, new, event)
+    }
+
+    fn add_entry(
+        &mut self,
+        lane: &Arc<Lane>,
+        new: &mut Submission<'_>,
+        event: Option<Event>,
+    ) -> Arc<Command> {
+        let place = || Place { lane: lane.clone(), number: self.tail() + 1 };
+        let command = new.held.cloned().unwrap_or_else(|| Command::submitted(place()));
+        self.entries.push_back(Entry {
+            command: command.clone(),
+            ticket: new.ticket,
+            payload: new.payload.take(),
+        });
+        if let Some(event) = event {
+            self.add_checkpoint(event, Some(new.operation.name().into()));
+        }
+        command
+    }
+
+    pub(super) fn add_checkpoint(&mut self, event: Event, name: Option<String>) {
+        self.checkpoints.push_back(Arc::new(Checkpoint {
+            number: self.tail(),
+            event: Arc::new(event),
+            name,
+        }));
+        self.since_checkpoint = 0;
+    }
+
+    /// The number of the latest entry.
     pub(super) fn tail(&self) -> u64 {
         self.retired + self.entries.len() as u64
     }

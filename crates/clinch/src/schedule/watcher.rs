@@ -74,14 +74,14 @@ impl Watcher {
 }
 
 fn watch(lane: &Lane, stop: &AtomicBool) {
-    let (mut seen_tail, mut last_busy, mut last_round) = (0, Instant::now(), Instant::now());
+    let (mut seen, mut last_busy, mut last_round) = (0, Instant::now(), Instant::now());
     loop {
         let mut state = lane.state.lock();
         if stop.load(SeqCst) {
             break;
         }
         let (wanted, tail) = (state.wanted, state.timeline.tail());
-        if tail != seen_tail || !state.timeline.entries.is_empty() {
+        if state.submitted != seen || !state.timeline.entries.is_empty() {
             last_busy = Instant::now();
         }
         if wanted > state.timeline.retired {
@@ -89,7 +89,7 @@ fn watch(lane: &Lane, stop: &AtomicBool) {
             lane.advance(wanted, Patience::Block);
         } else if last_round.elapsed() >= ROUND {
             // While commands keep coming, they bring their own events, and if they come fast their own flushes.
-            let arrived = tail - mem::replace(&mut seen_tail, tail);
+            let arrived = state.submitted - mem::replace(&mut seen, state.submitted);
             if arrived == 0 {
                 lane.fence(&mut state, tail);
             } else if arrived < STREAM {
