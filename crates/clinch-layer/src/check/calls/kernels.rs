@@ -175,7 +175,8 @@ unsafe fn parameter(kernel: cl_kernel, index: cl_uint, shown: Effect) -> Paramet
         (
             query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_ADDRESS_QUALIFIER),
             query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_ACCESS_QUALIFIER),
-            query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0),
+            // A bit field has 64 bits, though `opencl-sys` gives this one 32.
+            query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0u64),
             query_text!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_TYPE_NAME).unwrap_or_default(),
         )
     };
@@ -188,7 +189,7 @@ unsafe fn parameter(kernel: cl_kernel, index: cl_uint, shown: Effect) -> Paramet
     };
     let only_read = space == Some(CL_KERNEL_ARG_ADDRESS_CONSTANT)
         || (access == Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) && type_name.starts_with(b"image"))
-        || qualifiers & CL_KERNEL_ARG_TYPE_CONST != 0;
+        || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
     Parameter { passing, effect: if only_read { Effect::Read } else { shown } }
 }
 

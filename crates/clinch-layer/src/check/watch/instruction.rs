@@ -4,7 +4,9 @@ use std::ffi::CStr;
 use std::sync::{Mutex, OnceLock};
 
 use clinch_model::region::{Span, intersect};
-use iced_x86::{Decoder, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
+use iced_x86::{
+    Decoder, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, Register,
+};
 use libc::ucontext_t;
 
 use crate::ways::next_symbol;
@@ -76,7 +78,6 @@ pub fn next(context: &ucontext_t) -> Option<Accesses> {
 
 /// Whether the instruction that just ended wrote `word`. Its start is unknown, so every length is tried.
 pub fn has_just_written(word: &Span, context: &ucontext_t) -> bool {
-    prepare();
     let value = |register| value(context, register).unwrap_or(0) as usize;
     let pc = value(Register::RIP);
     // SAFETY: the bytes are in the page that is being run, or in the instruction that was.
@@ -125,24 +126,28 @@ fn accesses(instruction: &Instruction, context: &ucontext_t) -> Accesses {
     else {
         return [None, None];
     };
-    let mut found = factory.info(instruction).used_memory().iter().filter_map(|memory| {
-        let copies = instruction.is_string_instruction()
-            && instruction.has_rep_prefix()
-            && instruction.rflags_modified() == 0;
-        let (writes, length) = match memory.access() {
-            OpAccess::Read => (false, memory.memory_size().size()),
-            OpAccess::Write | OpAccess::ReadWrite | OpAccess::ReadCondWrite => {
-                (true, memory.memory_size().size())
-            }
-            access @ (OpAccess::CondRead | OpAccess::CondWrite) if copies => {
-                let count = value(context, Register::RCX)? as usize;
-                (access == OpAccess::CondWrite, count.saturating_mul(instruction.memory_size().size()))
-            }
-            _ => return None,
-        };
-        let start = memory.virtual_address(0, |register, _, _| value(context, register))?;
-        Some(Access { span: span(start as usize, length), writes, exact: length < 8 || copies })
-    });
+    let mut found = factory
+        .info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE)
+        .used_memory()
+        .iter()
+        .filter_map(|memory| {
+            let copies = instruction.is_string_instruction()
+                && instruction.has_rep_prefix()
+                && instruction.rflags_modified() == 0;
+            let (writes, length) = match memory.access() {
+                OpAccess::Read => (false, memory.memory_size().size()),
+                OpAccess::Write | OpAccess::ReadWrite | OpAccess::ReadCondWrite => {
+                    (true, memory.memory_size().size())
+                }
+                access @ (OpAccess::CondRead | OpAccess::CondWrite) if copies => {
+                    let count = value(context, Register::RCX)? as usize;
+                    (access == OpAccess::CondWrite, count.saturating_mul(instruction.memory_size().size()))
+                }
+                _ => return None,
+            };
+            let start = memory.virtual_address(0, |register, _, _| value(context, register))?;
+            Some(Access { span: span(start as usize, length), writes, exact: length < 8 || copies })
+        });
     [found.next(), found.next()]
 }
 

@@ -30,13 +30,20 @@ fn function_of(pc: usize) -> usize {
     unsafe { _Unwind_FindEnclosingFunction((pc + 1) as *const c_void) as usize }
 }
 
-/// Whether a wide read by the instruction at `pc` may take in bytes that the program never asked for.
-pub fn may_overread(pc: usize) -> bool {
-    static KNOWN: OnceLock<Known> = OnceLock::new();
+static KNOWN: OnceLock<Known> = OnceLock::new();
+
+/// Does now what could not be done in a signal handler.
+pub fn prepare() {
     let address = |name: &CStr| next_symbol(name) as usize;
-    let known = KNOWN.get_or_init(|| Known {
+    KNOWN.get_or_init(|| Known {
         bases: [c"gnu_get_libc_version", c"_r_debug"].map(|name| base_of(address(name))),
         exact: [c"memcpy", c"memmove"].map(|name| function_of(address(name))),
     });
-    known.bases.contains(&base_of(pc)) && !known.exact.contains(&function_of(pc))
+}
+
+/// Whether a wide read by the instruction at `pc` may take in bytes that the program never asked for.
+pub fn may_overread(pc: usize) -> bool {
+    KNOWN
+        .get()
+        .is_none_or(|known| known.bases.contains(&base_of(pc)) && !known.exact.contains(&function_of(pc)))
 }

@@ -8,6 +8,7 @@
 //! | [`stepping`] | the calling thread | anywhere | for some thousand instructions |
 //! | interposed I/O, by way of [`filter`] | any thread | anywhere | always |
 
+mod allocator;
 pub mod filter;
 mod fingerprint;
 #[cfg(target_arch = "x86_64")]

@@ -9,6 +9,8 @@ pub fn works() -> bool {
     false
 }
 
+pub fn prepare() {}
+
 pub fn start(_: Window) {}
 
 pub fn stop() {}

@@ -10,7 +10,7 @@ use clinch_model::Origin;
 use clinch_model::region::Span;
 use libc::{SIGSEGV, SIGTRAP, sigaction, siginfo_t, ucontext_t};
 
-use super::{library, pages, stepping, watchpoints};
+use super::{allocator, library, pages, stepping, watchpoints};
 use crate::check::interpose::signals::real_sigaction;
 use crate::check::{self, Touch, thread};
 use crate::{call, stack};
@@ -28,6 +28,8 @@ fn with_action<T>(signal: c_int, work: impl FnOnce(&mut Option<sigaction>) -> T)
 pub fn take_over(signal: c_int) -> bool {
     with_action(signal, |action| {
         if action.is_none() && check::can_use_signals() {
+            library::prepare();
+            stepping::prepare();
             OWNER.store(process::id(), Relaxed);
             let program = real_sigaction(signal, None);
             *action = program.filter(|program| install(signal, program));
@@ -76,10 +78,8 @@ fn install(signal: c_int, program: &sigaction) -> bool {
 unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are what the kernel gives a handler.
     let (details, state) = unsafe { (&*info, &mut *context.cast::<ucontext_t>()) };
-    let ours =
-        thread::keeping_errno(
-            || if signal == SIGSEGV { fault(details, state) } else { trap(details, state) },
-        );
+    let examine = || if signal == SIGSEGV { fault(details, state) } else { trap(details, state) };
+    let ours = thread::keeping_errno(|| allocator::without_malloc(examine));
     if !ours {
         // SAFETY: as above.
         unsafe { forward(signal, info, state) };

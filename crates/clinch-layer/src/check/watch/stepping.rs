@@ -13,7 +13,7 @@ use std::{mem, ptr};
 use clinch_model::region::Region;
 use libc::ucontext_t;
 
-pub use super::instruction::has_just_written;
+pub use super::instruction::{has_just_written, prepare};
 use super::{instruction, library, signals};
 use crate::check::means::Means;
 use crate::check::{self, Window, thread};
@@ -43,7 +43,6 @@ pub fn start(window: Window) {
     static BEGAN: OnceLock<Instant> = OnceLock::new();
     let earned = FIRST_STEPS + BEGAN.get_or_init(Instant::now).elapsed().as_secs() * STEPS_A_SECOND;
     if TAKEN.load(Relaxed) < earned && works() && takes_traps() {
-        instruction::prepare();
         WINDOW.set(window);
         STEPS_LEFT.set(Some(WINDOW_STEPS));
         set_trap_flag(true);

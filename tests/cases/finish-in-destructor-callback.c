@@ -1,0 +1,15 @@
+// expect: blocking-in-callback
+// A buffer's destructor callback finishes an idle queue.
+#include "scene.h"
+
+static void CL_CALLBACK deleted(cl_mem buffer, void *queue) {
+    WHEN_BUGGY(OK(clFinish(queue))); // <- here
+}
+
+int main(void) {
+    Scene s = scene_open(8, 0);
+    cl_mem scratch = new_buffer(&s.rig, 0, s.bytes, NULL);
+    OK(clSetMemObjectDestructorCallback(scratch, deleted, s.queue));
+    OK(clReleaseMemObject(scratch));
+    scene_close(&s);
+}
