@@ -4,8 +4,9 @@ use super::{Object, Region, Use};
 use crate::{
     Result,
     driver::{Handle, MapMode, Memory, Operation},
-    schedule::{Command, Dependency, Work, without_waiting},
+    schedule::{Command, Dependency, Ticket, Work, without_waiting},
 };
+use smallvec::smallvec;
 use std::sync::{Arc, OnceLock};
 
 /// A map that has been asked for and not yet closed. Its object refuses conflicting commands until then.
@@ -53,7 +54,11 @@ impl Mapping {
         let core = &object.context.core;
         let unmap = Operation::Unmap { memory: self.memory.clone(), address: self.address.clone() };
         let access = Use { object, writes: self.writes(), needs: 0..0, covers: 0..0 };
-        let after = Dependency { command: self.command.clone(), needs_result: false };
+        let mut after = Dependency { command: self.command.clone(), needs_result: false };
+        if !self.command.is_done() {
+            // rusticl refuses to unmap an address whose map has not run yet, so the unmap waits on the host.
+            after.command = core.scheduler.hold(Work::Join, smallvec![after.clone()], Ticket::default());
+        }
         let work = Work::device(&core.download, unmap);
         match without_waiting(|| core.submit_after(&[access], Some(after), 0, work)) {
             Ok(_) if !core.shares_memory && self.writes() => core.ledger.meter.uploaded.add(self.len),
