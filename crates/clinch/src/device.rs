@@ -93,6 +93,21 @@ impl Device {
         self.platform() == "rusticl" && self.driver_version().starts_with("22.")
     }
 
+    fn pocl_version(&self) -> Option<u32> {
+        let major = self.driver_version().split('.').next()?.parse().ok();
+        major.filter(|_| self.platform() == "Portable Computing Language")
+    }
+
+    /// Such a driver crashes when a box or an image is copied to or from a sub-buffer.
+    pub(crate) fn copies_shapes_only_whole(&self) -> bool {
+        self.pocl_version().is_some_and(|major| major < 7)
+    }
+
+    /// Such a driver walks a buffer's sub-buffers for each command, and crashes if one is being deleted meanwhile.
+    pub(crate) fn needs_sub_buffers_kept(&self) -> bool {
+        self.pocl_version().is_some_and(|major| major >= 7)
+    }
+
     /// NVIDIA's driver takes a fifth longer over a launch when it has to choose the local size.
     pub(crate) fn favourite_group(&self) -> Option<usize> {
         self.platform().starts_with("NVIDIA").then_some(256)

@@ -33,11 +33,10 @@ pub(crate) fn copy_shaped(
     copy_bytes(&to.region(), target)
 }
 
-/// PoCL up to version 6 crashes on such a copy of a sub-buffer.
 fn stand_in(region: &Region<'_>) -> Result<Option<Buffer<u8>>> {
     let context = &region.object.context;
     let needed = region.object.memory().is_some_and(|memory| memory.is_part())
-        && context.device().platform() == "Portable Computing Language";
+        && context.device().copies_shapes_only_whole();
     needed.then(|| context.buffer(region.bytes.len())).transpose()
 }
 

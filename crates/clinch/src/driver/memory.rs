@@ -1,9 +1,10 @@
 //! Buffers, images and samplers.
 
 use super::{Context, Handle};
-use crate::{Error, Result};
+use crate::{Error, Result, sync::Mutex};
 use clinch_sys::*;
 use std::{
+    collections::{HashMap, hash_map::Entry},
     ops::Range,
     ptr,
     sync::{
@@ -45,6 +46,8 @@ fn unique() -> u64 {
 }
 
 pub(crate) struct Memory {
+    /// Sub-buffers that are to live as long as this buffer, by their bytes.
+    kept_parts: Mutex<HashMap<Range<usize>, Reference>>,
     reference: Reference,
     pub(super) id: u64,
     /// For a sub-buffer, its buffer and where in that it starts.
@@ -60,7 +63,8 @@ pub(crate) struct ImageFormat {
 
 impl Memory {
     fn own(api: super::Api, raw: cl_mem) -> Self {
-        Self { reference: Reference { api, raw: Handle(raw) }, id: unique(), within: None, _charge: None }
+        let reference = Reference { api, raw: Handle(raw) };
+        Self { kept_parts: Mutex::default(), reference, id: unique(), within: None, _charge: None }
     }
 
     /// `host_visible` asks for memory that maps without a copy.
@@ -147,14 +151,29 @@ impl Memory {
         self.within.as_ref().map_or(0, |(_, origin)| *origin)
     }
 
-    /// Sub-buffers cannot be nested, so that of a sub-buffer is cut from the whole.
-    pub(crate) fn sub_buffer(self: &Arc<Self>, bytes: Range<usize>) -> Result<Arc<Self>> {
+    pub(crate) fn keeps_parts(&self) -> bool {
+        !self.kept_parts.lock().is_empty()
+    }
+
+    /// Sub-buffers cannot be nested, so that of a sub-buffer is cut from the whole. With `keep`, the driver's object
+    /// lives as long as the whole, and serves every request for these bytes.
+    pub(crate) fn sub_buffer(self: &Arc<Self>, bytes: Range<usize>, keep: bool) -> Result<Arc<Self>> {
         let whole = self.within.as_ref().map_or(self, |(whole, _)| whole);
         let region = cl_buffer_region { origin: self.origin() + bytes.start, size: bytes.len() };
         let (api, kind) = (self.reference.api, CL_BUFFER_CREATE_TYPE_REGION);
         // SAFETY: the region is what this kind of sub-buffer takes, and outlives the call.
-        let raw =
-            unsafe { create!(api, clCreateSubBuffer(whole.raw(), 0, kind, (&raw const region).cast())) }?;
+        let create =
+            || unsafe { create!(api, clCreateSubBuffer(whole.raw(), 0, kind, (&raw const region).cast())) };
+        let raw = if keep {
+            let raw = match whole.kept_parts.lock().entry(region.origin..region.origin + region.size) {
+                Entry::Occupied(known) => known.get().raw(),
+                Entry::Vacant(new) => new.insert(Reference { api, raw: Handle(create()?) }).raw(),
+            };
+            // SAFETY: the whole keeps the sub-buffer alive.
+            unsafe { call!(api, clRetainMemObject(raw)) }.map(|()| raw)
+        } else {
+            create()
+        }?;
         Ok(Arc::new(Self { within: Some((whole.clone(), region.origin)), ..Self::own(api, raw) }))
     }
 

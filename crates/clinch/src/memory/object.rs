@@ -110,7 +110,7 @@ impl Object {
                 "parts of buffers, which this version of its driver computes wrongly",
             ));
         }
-        memory.sub_buffer(bytes).map(Some)
+        memory.sub_buffer(bytes, device.needs_sub_buffers_kept()).map(Some)
     }
 
     /// Makes disjoint ranges into objects of their own. The caller must hold this one exclusively while they live.
@@ -226,11 +226,11 @@ impl Drop for Object {
         for forgotten in mem::take(&mut state.maps) {
             forgotten.close(self);
         }
-        if let (Kind::Pooled(size), Some(memory)) = (&self.kind, self.memory.take()) {
+        // A block that went round with its sub-buffers would gather ever more of them.
+        let reusable = self.memory.take().filter(|memory| !memory.keeps_parts());
+        if let (Kind::Pooled(size), Some(memory)) = (&self.kind, reusable) {
             let history = mem::take(&mut self.state.get_mut().history);
             self.context.core.pool.give_back(Block { memory, history }, *size);
         }
-        // Before the context, whose last handle this may be.
-        self.memory = None;
     }
 }
