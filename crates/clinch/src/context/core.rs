@@ -4,6 +4,7 @@ use super::ContextBuilder;
 use crate::{
     Device, Result,
     driver::{self, Queue},
+    image::Samplers,
     memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
     meter::Meter,
     program::Cache,
@@ -25,6 +26,7 @@ pub(crate) struct Core {
     pub(crate) pinned: Arc<PinnedPool>,
     pub(crate) staging: Arc<Staging>,
     pub(crate) cache: Option<Cache>,
+    pub(crate) samplers: Samplers,
     /// Zeroing is the one write that shared references can cause, so those that might cause it take turns.
     zeroing: Mutex<()>,
     pub(crate) raw: Arc<driver::Context>,
@@ -56,6 +58,7 @@ impl Core {
             shares_memory: device.shares_host_memory() && settings.share_host_memory,
             cache: settings.cache_dir.map(|folder| Cache::new(folder, settings.cache_limit)),
             spare_lanes: Mutex::default(),
+            samplers: Samplers::default(),
             zeroing: Mutex::default(),
             device,
             ledger,
@@ -139,9 +142,11 @@ fn gather(uses: &[Use<'_>], after: &mut Dependencies) -> Result<bool> {
 impl Drop for Core {
     fn drop(&mut self) {
         let (scheduler, pinned) = (self.scheduler.clone(), self.pinned.clone());
+        let samplers = std::mem::take(&mut self.samplers);
         let close = move || {
             scheduler.close();
             pinned.close();
+            drop(samplers);
         };
         // The work in flight may be waiting for this very thread.
         if schedule::in_background() || self.scheduler.outstanding().iter().any(|command| command.is_gated())

@@ -4,6 +4,7 @@ mod pixel;
 mod sampler;
 
 pub use pixel::{Channels, Pixel};
+pub(crate) use sampler::Samplers;
 pub use sampler::{Edge, Filter, Sampler};
 
 use crate::{

@@ -1,8 +1,11 @@
 //! How kernels read between and beyond an image's pixels.
 
-use crate::{Context, Error, Result, driver};
+use crate::{Context, Error, Result, driver, sync::Mutex};
 use clinch_sys::*;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 /// What a read between pixels gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,10 @@ pub struct Sampler {
 
 crate::debug!([] Sampler, |sampler| context: sampler.context);
 
+/// A context's samplers, of which there are at most twelve. They live until its work is done, because PoCL deletes a
+/// released one while a kernel still uses it.
+pub(crate) type Samplers = Mutex<HashMap<(bool, cl_addressing_mode, cl_filter_mode), Arc<driver::Sampler>>>;
+
 impl Context {
     /// A sampler whose coordinates are in pixels.
     pub fn sampler(&self, filter: Filter, edge: Edge) -> Result<Sampler> {
@@ -65,7 +72,12 @@ impl Context {
             Edge::Repeat => CL_ADDRESS_REPEAT,
             Edge::Reflect => CL_ADDRESS_MIRRORED_REPEAT,
         };
-        let raw = Arc::new(driver::Sampler::new(&self.core.raw, normalized, edge, filter)?);
+        let raw = match self.core.samplers.lock().entry((normalized, edge, filter)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                new.insert(Arc::new(driver::Sampler::new(&self.core.raw, normalized, edge, filter)?)).clone()
+            }
+        };
         Ok(Sampler { raw, context: self.clone() })
     }
 }
