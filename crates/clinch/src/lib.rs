@@ -47,6 +47,8 @@ mod mirror;
 mod pending;
 mod program;
 pub mod raw;
+#[cfg(doctest)]
+mod refused;
 mod schedule;
 mod sync;
 
