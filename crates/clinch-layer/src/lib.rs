@@ -14,4 +14,5 @@ pub mod guard;
 mod modes;
 pub mod stack;
 pub mod stress;
+mod trace;
 pub mod ways;

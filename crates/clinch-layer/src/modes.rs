@@ -5,14 +5,13 @@ use clinch_sys::Table;
 
 type Install = fn(&'static Table) -> Table;
 
-/// Nearest the driver first. `check` comes last, so that it judges only calls that the program itself made.
-#[rustfmt::skip]
+/// Nearest the driver first. `check` comes after those that add calls, so that it judges only the program's own.
 const MODES: &[(Mode, Install)] = &[
     (Mode::Stress, crate::stress::install),
-
-    // Mode::Trace
-
+    (Mode::Trace, crate::trace::install_commands),
     (Mode::Check, crate::check::install),
+    // This half only takes notes, and must not see the calls that `check` makes for itself.
+    (Mode::Trace, crate::trace::install_calls),
 ];
 
 /// The table through which the program's calls go.

@@ -22,6 +22,7 @@ pub mod region;
 pub mod rule;
 pub mod stress;
 pub mod suspects;
+pub mod trace;
 
 pub use finding::{Bytes, Finding, Notice, NoticeKind, Object, Site, StackId};
 pub use origin::Origin;

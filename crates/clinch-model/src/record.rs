@@ -147,6 +147,18 @@ pub enum Record {
     },
     /// A remark.
     Notice(Notice),
+    /// The process writes a [trace](crate::trace) log.
+    TraceBegan {
+        /// The log's name in the directory for them.
+        file: String,
+    },
+    /// That log mentions a stack for the first time.
+    TraceMentions(StackId),
+    /// That log takes no more entries.
+    TraceStopped {
+        /// Why.
+        reason: String,
+    },
     /// The layer could not do its job.
     Failure {
         /// Why.
@@ -160,6 +172,7 @@ impl Record {
         match self {
             Record::Finding(finding) | Record::Provisional { finding, .. } => finding.stacks().collect(),
             Record::Notice(notice) => notice.site.iter().map(|site| site.stack).collect(),
+            Record::TraceMentions(stack) => vec![*stack],
             _ => Vec::new(),
         }
     }

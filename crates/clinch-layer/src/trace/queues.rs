@@ -1,0 +1,207 @@
+//! Turns profiling on for every queue, and hides that from a program that did not ask for it.
+
+use std::collections::BTreeMap;
+use std::ptr::null_mut;
+use std::sync::Once;
+
+use clinch_model::trace::Entry;
+use clinch_sys::*;
+
+use super::{below, lock, log, number, pending, state, text};
+use crate::{exit, guard};
+
+/// An entry stays until its handle is reused, because events outlive the program's hold on their queue.
+pub type Queues = BTreeMap<usize, Queue>;
+
+pub struct Queue {
+    out_of_order: bool,
+    /// If the program did not ask for profiling, the list of properties that it gave.
+    hidden: Option<Vec<cl_queue_properties>>,
+}
+
+pub fn install(table: &mut Table) {
+    table.clCreateCommandQueue = Some(create);
+    table.clCreateCommandQueueWithProperties = Some(create_with_properties);
+    table.clGetCommandQueueInfo = Some(queue_info);
+    table.clSetCommandQueueProperty = Some(set_property);
+    table.clGetEventProfilingInfo = Some(profiling_info);
+}
+
+/// Logs a queue if it was made unseen, by an extension. Gives whether it runs out of order.
+///
+/// # Safety
+/// `queue` is alive.
+pub unsafe fn introduce(queue: usize) -> bool {
+    let known = lock(&state().queues).get(&queue).map(|known| known.out_of_order);
+    // SAFETY: the caller's promise.
+    known.unwrap_or_else(|| unsafe { register(queue, None) })
+}
+
+/// # Safety
+/// `handle` is a live queue.
+unsafe fn register(handle: usize, hidden: Option<Vec<cl_queue_properties>>) -> bool {
+    // The driver is running by now, so this comes before its teardown.
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| exit::first(pending::sweep_all));
+    let (of_queue, of_device) = (below!(clGetCommandQueueInfo), below!(clGetDeviceInfo));
+    // SAFETY: the caller's promise, and a queue keeps its device alive.
+    unsafe {
+        let flags: cl_bitfield = number(of_queue, handle, CL_QUEUE_PROPERTIES).unwrap_or(0);
+        let out_of_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
+        if let Some(device) = number(of_queue, handle, CL_QUEUE_DEVICE) {
+            let name = text(of_device, device, CL_DEVICE_NAME);
+            let shares_memory = number(of_device, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(CL_TRUE);
+            log::write(&Entry::Queue { handle, out_of_order, device, name, shares_memory });
+        }
+        lock(&state().queues).insert(handle, Queue { out_of_order, hidden });
+        out_of_order
+    }
+}
+
+/// Makes a queue with profiling if `flags` lack it and the driver agrees, and else just as the program asked.
+///
+/// # Safety
+/// `make` gives null or a new queue, with profiling added if its argument says so.
+unsafe fn profiled(
+    flags: cl_bitfield,
+    asked: Vec<cl_queue_properties>,
+    make: impl Fn(bool) -> cl_command_queue,
+) -> cl_command_queue {
+    let add = flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) == 0;
+    let added = if add { make(true) } else { null_mut() };
+    let (queue, hidden) = if added.is_null() { (make(false), None) } else { (added, Some(asked)) };
+    if !queue.is_null() {
+        // SAFETY: it was just made.
+        guard::catch(|| unsafe { register(queue as usize, hidden) });
+    }
+    queue
+}
+
+unsafe extern "system" fn create(
+    context: cl_context,
+    device: cl_device_id,
+    flags: cl_command_queue_properties,
+    status: *mut cl_int,
+) -> cl_command_queue {
+    // SAFETY: the program's arguments, but for one valid flag.
+    unsafe {
+        profiled(flags, Vec::new(), |add| {
+            let flags = if add { flags | CL_QUEUE_PROFILING_ENABLE } else { flags };
+            below!(clCreateCommandQueue)(context, device, flags, status)
+        })
+    }
+}
+
+unsafe extern "system" fn create_with_properties(
+    context: cl_context,
+    device: cl_device_id,
+    properties: *const cl_queue_properties,
+    status: *mut cl_int,
+) -> cl_command_queue {
+    const FLAGS: cl_queue_properties = CL_QUEUE_PROPERTIES as _;
+    // SAFETY: the program's arguments. Its list is null, or pairs that end in a zero, and so is the new one.
+    unsafe {
+        let mut asked = Vec::new();
+        while !properties.is_null() && (asked.len() % 2 == 0 || asked.last() != Some(&0)) {
+            asked.push(properties.add(asked.len()).read());
+        }
+        let pairs = || asked.chunks_exact(2);
+        let flags = pairs().find(|pair| pair[0] == FLAGS).map_or(0, |pair| pair[1]);
+        let others = pairs().filter(|pair| pair[0] != FLAGS).flatten().copied();
+        let changed: Vec<_> = others.chain([FLAGS, flags | CL_QUEUE_PROFILING_ENABLE, 0]).collect();
+        // A list that names the flags twice is wrong, and the driver must get to say so.
+        let sound = pairs().filter(|pair| pair[0] == FLAGS).count() < 2;
+        profiled(flags, asked.clone(), |add| {
+            let list = if add && sound { changed.as_ptr() } else { properties };
+            below!(clCreateCommandQueueWithProperties)(context, device, list, status)
+        })
+    }
+}
+
+fn hidden(queue: usize) -> Option<Vec<cl_queue_properties>> {
+    lock(&state().queues).get(&queue)?.hidden.clone()
+}
+
+/// # Safety
+/// `flags` is null or holds a queue's flags.
+unsafe fn hide_flag(flags: *mut cl_bitfield) {
+    if !flags.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { flags.write_unaligned(flags.read_unaligned() & !CL_QUEUE_PROFILING_ENABLE) }
+    }
+}
+
+unsafe extern "system" fn queue_info(
+    queue: cl_command_queue,
+    name: cl_command_queue_info,
+    size: usize,
+    value: *mut c_void,
+    size_ret: *mut usize,
+) -> cl_int {
+    let ask = below!(clGetCommandQueueInfo);
+    // Some drivers count events among a queue's references.
+    if name == CL_QUEUE_REFERENCE_COUNT {
+        pending::sweep_all();
+    }
+    // SAFETY: the program's arguments, of which `value` has room for `size` bytes.
+    unsafe {
+        match (name, hidden(queue as usize)) {
+            (CL_QUEUE_PROPERTIES, Some(_)) => {
+                let status = ask(queue, name, size, value, size_ret);
+                if status == CL_SUCCESS {
+                    hide_flag(value.cast());
+                }
+                status
+            }
+            (CL_QUEUE_PROPERTIES_ARRAY, Some(asked)) if ask(queue, name, 0, null_mut(), &mut 0) == CL_SUCCESS => {
+                let bytes = size_of_val(&asked[..]);
+                if !value.is_null() {
+                    if size < bytes {
+                        return CL_INVALID_VALUE;
+                    }
+                    value.cast::<u8>().copy_from(asked.as_ptr().cast(), bytes);
+                }
+                if let Some(size_ret) = size_ret.as_mut() {
+                    *size_ret = bytes;
+                }
+                CL_SUCCESS
+            }
+            _ => ask(queue, name, size, value, size_ret),
+        }
+    }
+}
+
+unsafe extern "system" fn set_property(
+    queue: cl_command_queue,
+    flags: cl_command_queue_properties,
+    enable: cl_bool,
+    before: *mut cl_command_queue_properties,
+) -> cl_int {
+    // SAFETY: the program's arguments.
+    let status = unsafe { below!(clSetCommandQueueProperty)(queue, flags, enable, before) };
+    if status == CL_SUCCESS
+        && let Some(known) = lock(&state().queues).get_mut(&(queue as usize))
+        && known.hidden.is_some()
+    {
+        // SAFETY: the driver has just written the old flags there.
+        unsafe { hide_flag(before) };
+        known.hidden.take_if(|_| flags & CL_QUEUE_PROFILING_ENABLE != 0);
+    }
+    status
+}
+
+unsafe extern "system" fn profiling_info(
+    event: cl_event,
+    name: cl_profiling_info,
+    size: usize,
+    value: *mut c_void,
+    size_ret: *mut usize,
+) -> cl_int {
+    // SAFETY: the program's arguments.
+    unsafe {
+        if number(below!(clGetEventInfo), event as usize, CL_EVENT_COMMAND_QUEUE).and_then(hidden).is_some() {
+            return CL_PROFILING_INFO_NOT_AVAILABLE;
+        }
+        below!(clGetEventProfilingInfo)(event, name, size, value, size_ret)
+    }
+}
