@@ -9,11 +9,13 @@ use clap::ValueHint;
 use clinch_model::record::{Envelope, Mode, Process};
 use clinch_model::{Record, Severity};
 
+use crate::html;
 use crate::launch::{self, Launcher, Outcome, Reaction};
 use crate::output;
 use crate::report::terminal::Terminal;
 use crate::report::{Collector, json, sarif};
 use crate::suppress::Suppressions;
+use crate::trace::Recorder;
 
 /// A finding is held back this long, so that a short run gets one tidy report and a long or hung one is not mute.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -26,6 +28,9 @@ pub struct Args {
     /// Also write the report as SARIF 2.1.0, for code scanning
     #[arg(long, value_name = "FILE")]
     sarif: Option<PathBuf>,
+    /// Also write the report as one page with a timeline, which needs no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Add the pedantic findings, and fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -45,7 +50,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let suppressions = Suppressions::read(&args.suppressions)?;
-    let outputs: Vec<_> = [&args.json, &args.sarif].into_iter().flatten().collect();
+    let outputs: Vec<_> = [&args.json, &args.sarif, &args.html].into_iter().flatten().collect();
     for (index, path) in outputs.iter().enumerate() {
         if outputs[..index].contains(path) || args.suppressions.contains(path) {
             bail!("{} is named twice; give each report a file of its own", path.display());
@@ -53,12 +58,19 @@ pub fn run(args: Args) -> Result<u8> {
         output::ensure_writable(path)?;
     }
 
-    let mut launcher = Launcher::new(&args.command, &[Mode::Check])?;
+    let modes: &[Mode] = if args.html.is_some() { &[Mode::Check, Mode::Trace] } else { &[Mode::Check] };
+    let mut launcher = Launcher::new(&args.command, modes)?;
+    let mut recorder = args.html.as_ref().map(|_| Recorder::attach(&mut launcher)).transpose()?;
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
     let mut watch = Watch::new(Collector::new(args.strict, suppressions));
-    let outcome = launcher.run_ticking(|envelope| watch.step(envelope));
+    let outcome = launcher.run_ticking(|envelope| {
+        if let (Some(recorder), Some(envelope)) = (&mut recorder, &envelope) {
+            recorder.absorb(envelope);
+        }
+        watch.step(envelope)
+    });
 
     let mut report =
         watch.collector.finish(args.command.iter().map(|word| word.to_string_lossy().into()).collect());
@@ -70,6 +82,10 @@ pub fn run(args: Args) -> Result<u8> {
     let written = [
         args.json.as_ref().map(|path| output::write_json(path, &json::document(&report))),
         args.sarif.as_ref().map(|path| output::write_json(path, &sarif::document(&report))),
+        args.html
+            .as_ref()
+            .zip(recorder)
+            .map(|(path, recorder)| html::write_report(path, &recorder.finish()?, &report)),
     ];
     let outcome = outcome?;
     written.into_iter().flatten().collect::<Result<()>>()?;

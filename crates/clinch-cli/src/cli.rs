@@ -23,6 +23,8 @@ enum Command {
     Check(crate::check::Args),
     /// Run a program under the worst driver that the specification allows, until it fails
     Stress(crate::stress::Args),
+    /// Run a program, record a timeline of its calls and commands, and say where the time went
+    Trace(crate::trace::Args),
     /// Explain a rule with a wrong and a right example, or `lifetimes`: when a pointer is yours again
     Explain(crate::explain::Args),
     /// List the OpenCL platforms and devices that are installed
@@ -46,6 +48,7 @@ pub fn run() -> u8 {
     let result = match cli.command {
         Command::Check(args) => crate::check::run(args),
         Command::Stress(args) => crate::stress::run(args),
+        Command::Trace(args) => crate::trace::run(args),
         Command::Explain(args) => crate::explain::run(&args),
         Command::Devices => crate::devices::run(),
         Command::Completions { shell } => crate::manual::completions(shell),

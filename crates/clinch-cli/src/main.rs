@@ -11,6 +11,8 @@ mod devices;
 #[cfg(supported)]
 mod explain;
 #[cfg(supported)]
+mod html;
+#[cfg(supported)]
 mod launch;
 #[cfg(supported)]
 mod manual;
@@ -24,6 +26,8 @@ mod stress;
 mod suppress;
 #[cfg(supported)]
 mod symbols;
+#[cfg(supported)]
+mod trace;
 
 /// The exit status when clinch itself could not do its job.
 const FAILED: u8 = 125;

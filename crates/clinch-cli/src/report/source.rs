@@ -30,6 +30,11 @@ impl Source {
         Source { text, line_starts }
     }
 
+    /// The text of a line, counted from 1.
+    pub fn line(&self, line: u32) -> Option<&str> {
+        self.text[*self.line_starts.get((line as usize).checked_sub(1)?)?..].lines().next()
+    }
+
     /// What to underline on a line: the name of the function called if it is there, or else the statement.
     pub fn span(&self, line: u32, column: Option<u32>, call: &str) -> Option<Range<usize>> {
         let start = *self.line_starts.get((line as usize).checked_sub(1)?)?;

@@ -196,7 +196,7 @@ fn stack_lines(site: &Site) -> Vec<String> {
     lines
 }
 
-fn wrap(text: &str) -> String {
+pub fn wrap(text: &str) -> String {
     textwrap::fill(
         text,
         textwrap::Options::new(NOTE_WIDTH)
@@ -205,7 +205,7 @@ fn wrap(text: &str) -> String {
     )
 }
 
-fn remark(level: Level<'_>, text: &str) {
+pub fn remark(level: Level<'_>, text: &str) {
     diagnose(&[Group::with_title(level.secondary_title(printable(text)))]);
 }
 
@@ -219,7 +219,7 @@ pub fn show_notice(notice: &Notice) {
     remark(level, &format!("{}{}", notice.message, place.unwrap_or_default()));
 }
 
-fn summary(report: &Report) -> String {
+pub fn summary(report: &Report) -> String {
     let tally = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
         let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
         (count > 0).then(|| counted(count as u64, severity.name()))

@@ -81,7 +81,9 @@ unsafe fn extent(sizes: *const usize, dimensions: cl_uint) -> [usize; 3] {
         return [0; 3];
     }
     // SAFETY: the caller's promise.
-    std::array::from_fn(|index| if index < dimensions as usize { unsafe { sizes.add(index).read() } } else { 1 })
+    std::array::from_fn(
+        |index| if index < dimensions as usize { unsafe { sizes.add(index).read() } } else { 1 },
+    )
 }
 
 fn svm_copy(to: *mut c_void, from: *const c_void, bytes: usize, blocking: cl_bool) -> Work {
@@ -219,7 +221,11 @@ unsafe extern "system" fn old_barrier(queue: cl_command_queue) -> cl_int {
     unsafe { enqueue("clEnqueueBarrier", queue, null_mut(), describe, |_| below!(clEnqueueBarrier)(queue)) }
 }
 
-unsafe extern "system" fn old_wait(queue: cl_command_queue, count: cl_uint, waits: *const cl_event) -> cl_int {
+unsafe extern "system" fn old_wait(
+    queue: cl_command_queue,
+    count: cl_uint,
+    waits: *const cl_event,
+) -> cl_int {
     // SAFETY: the program's arguments.
     unsafe {
         let describe = || (plain(Kind::Marker), handles(count, waits));

@@ -84,7 +84,11 @@ unsafe fn buffer(handle: usize, flags: cl_mem_flags, bytes: usize, host: Host) {
 unsafe fn image(handle: usize) {
     // SAFETY: the caller's promise.
     let ask = |query, name| unsafe { number(query, handle, name) }.unwrap_or(0);
-    memory(handle, ask(below!(clGetMemObjectInfo), CL_MEM_SIZE), ask(below!(clGetImageInfo), CL_IMAGE_ELEMENT_SIZE));
+    memory(
+        handle,
+        ask(below!(clGetMemObjectInfo), CL_MEM_SIZE),
+        ask(below!(clGetImageInfo), CL_IMAGE_ELEMENT_SIZE),
+    );
 }
 
 fn svm(address: usize, bytes: usize) {

@@ -95,7 +95,11 @@ fn sweep_past(most_misses: usize) {
             let Some(held) = held.settle() else { continue };
             let mut pending = lock(pending);
             let list = pending.queues.entry(key).or_default();
-            if out_of_order { list.push_back(held) } else { list.push_front(held) }
+            if out_of_order {
+                list.push_back(held)
+            } else {
+                list.push_front(held)
+            }
             misses += 1;
             if !out_of_order || misses == most_misses {
                 break;
@@ -156,7 +160,9 @@ unsafe extern "system" fn wait_for_events(count: cl_uint, events: *const cl_even
     // SAFETY: the program's arguments.
     unsafe {
         if is_programs("clWaitForEvents") {
-            guard::catch(|| log::write(&Entry::Awaits { thread: call::thread(), events: handles(count, events) }));
+            guard::catch(|| {
+                log::write(&Entry::Awaits { thread: call::thread(), events: handles(count, events) })
+            });
         }
         around(|| below!(clWaitForEvents)(count, events))
     }
@@ -173,7 +179,8 @@ unsafe extern "system" fn event_info(
     unsafe {
         let status = below!(clGetEventInfo)(event, name, size, value, size_ret);
         let answer = value.cast::<cl_int>();
-        let held = || lock(&state().pending).queues.values().flatten().any(|held| held.event == event as usize);
+        let held =
+            || lock(&state().pending).queues.values().flatten().any(|held| held.event == event as usize);
         match name {
             _ if status != CL_SUCCESS || answer.is_null() => {}
             CL_EVENT_REFERENCE_COUNT if held() => answer.write_unaligned(answer.read_unaligned() - 1),

@@ -153,7 +153,9 @@ unsafe extern "system" fn queue_info(
                 }
                 status
             }
-            (CL_QUEUE_PROPERTIES_ARRAY, Some(asked)) if ask(queue, name, 0, null_mut(), &mut 0) == CL_SUCCESS => {
+            (CL_QUEUE_PROPERTIES_ARRAY, Some(asked))
+                if ask(queue, name, 0, null_mut(), &mut 0) == CL_SUCCESS =>
+            {
                 let bytes = size_of_val(&asked[..]);
                 if !value.is_null() {
                     if size < bytes {
