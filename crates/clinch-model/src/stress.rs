@@ -22,6 +22,8 @@ pub enum Freedom {
     HostPtrCopy,
     /// Map into fresh memory and revoke it.
     FreshMaps,
+    /// Hide coarse-grained SVM that is not mapped.
+    HiddenSvm,
     /// Run callbacks late, shuffled or inline.
     LateCallbacks,
     /// Crash on memory or objects that a command needs and that are gone.
@@ -34,7 +36,7 @@ pub enum Freedom {
 
 impl Freedom {
     /// Every freedom.
-    pub const ALL: [Freedom; 12] = [
+    pub const ALL: [Freedom; 13] = [
         Freedom::LazyFlush,
         Freedom::LateStart,
         Freedom::EarlyStart,
@@ -43,6 +45,7 @@ impl Freedom {
         Freedom::JunkBuffers,
         Freedom::HostPtrCopy,
         Freedom::FreshMaps,
+        Freedom::HiddenSvm,
         Freedom::LateCallbacks,
         Freedom::Faults,
         Freedom::WriteBack,
@@ -69,6 +72,7 @@ impl Freedom {
             Freedom::JunkBuffers => ("junk-buffers", "give junk in a buffer or image that was never written"),
             Freedom::HostPtrCopy => ("host-ptr-copy", "work on its own copy of CL_MEM_USE_HOST_PTR memory"),
             Freedom::FreshMaps => ("fresh-maps", "map into fresh memory, and take it away at the unmap"),
+            Freedom::HiddenSvm => ("hidden-svm", "keep coarse-grained SVM from the host unless it is mapped"),
             Freedom::LateCallbacks => {
                 ("late-callbacks", "run callbacks in any order, after a wait has returned")
             }

@@ -51,6 +51,13 @@ static void host_memory_used_after_its_buffer(void) {
     EXPECT(!all_equal(data, COUNT, 0));
 }
 
+static void shared_memory_read_without_a_map(void) {
+    int *shared = clSVMAlloc(rig.context, CL_MEM_READ_WRITE, 2 * BYTES, 0), one = 1;
+    OK(clEnqueueSVMMemFill(queue, shared, &one, sizeof one, 2 * BYTES, 0, NULL, NULL));
+    OK(clFinish(queue));
+    EXPECT(!all_equal(shared, 2 * COUNT, 1));
+}
+
 static void old_result_used_during_a_read(void) {
     int *data = new_ints(COUNT, 1);
     OK(clEnqueueReadBuffer(queue, filled(1), CL_FALSE, 0, BYTES, data, 0, NULL, NULL));
@@ -197,6 +204,7 @@ static void hangs_on_any_driver(void) { pause(); }
 SCENARIOS(S(new_buffer_taken_for_zeros), S(contents_used_after_being_discarded), S(invalidated_mapping_half_written),
           S(written_through_a_mapping_for_reading), S(kernel_run_before_the_unmap),
           S(host_memory_changed_without_a_map), S(host_memory_used_after_its_buffer),
+          S(shared_memory_read_without_a_map),
           S(old_result_used_during_a_read), S(source_filled_after_the_write), S(small_source_freed_unnoticed),
           S(argument_deleted_before_the_launch), S(flush_taken_for_a_wait),
           S(writer_overtakes_reader_on_another_queue), S(listed_barrier_taken_for_a_full_one),

@@ -20,6 +20,7 @@ use super::lock;
 use super::order::{Id, Order};
 use super::queues::Lane;
 use super::threads::Thread;
+use super::veil::Lift;
 
 /// Work on host memory that belongs to a command.
 pub type Hook = Box<dyn FnOnce() + Send>;
@@ -164,9 +165,11 @@ impl State {
     /// Collects what must be done, outside the lock, to start `ids`.
     fn start(&mut self, ids: &[Id]) -> Start {
         let mut start = Start::default();
+        let lift = Lift::new().map(Arc::new);
         for id in ids {
             let Some(command) = self.commands.get_mut(id) else { continue };
             command.loans.iter().for_each(Loan::start);
+            command.keeps.extend(lift.clone().map(|lift| lift as _));
             start.hooks.extend(command.before.take());
             start.gates.extend(command.gate.take());
             start

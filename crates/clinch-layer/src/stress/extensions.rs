@@ -13,7 +13,7 @@ use clinch_sys::*;
 use super::driver::{Waits, give, info, list, real};
 use super::engine::State;
 use super::submit::{Effects, Request, submit};
-use super::{FORKED, lock, waits};
+use super::{FORKED, lock, veil, waits};
 use crate::{call, channel};
 
 static UNSEEN: AtomicBool = AtomicBool::new(false);
@@ -58,6 +58,7 @@ unsafe fn replace(name: *const c_char, found: *mut c_void) -> *mut c_void {
 
 fn stand_aside() {
     UNSEEN.store(true, Relaxed);
+    veil::reveal(|_, _| true);
     waits::run_now(State::plan_everything);
     channel::notice(Notice::unchecked(
         "the program has an extension command that clinch does not know, so from then on no command was \

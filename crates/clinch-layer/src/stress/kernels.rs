@@ -8,12 +8,14 @@ use clinch_model::{Finding, Rule, Severity};
 use clinch_sys::*;
 
 use super::commands::enqueues;
-use super::driver::{BUILDS, RELEASES, list, real};
+use super::doubt::Groups;
+use super::driver::{BUILDS, RELEASES, Waits, info, list, real};
 use super::memory::{MEMORIES, Memory};
+use super::queues::QUEUES;
 use super::registry::{Count, Kind, Object, Registry};
-use super::submit::Effects;
+use super::submit::{Effects, Request, submit};
 use super::svm::byte_at;
-use super::{extensions, fault, lock, may};
+use super::{extensions, fault, lock, may, veil};
 
 static KERNELS: Registry<Kernel> = Registry::new();
 static SAMPLERS: Registry<Sampler> = Registry::new();
@@ -24,6 +26,7 @@ enum Argument {
     Memory(Weak<Object<Memory>>),
     Sampler(Weak<Object<Sampler>>),
     Svm(usize),
+    Other,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +34,8 @@ struct Arguments {
     by_index: BTreeMap<cl_uint, Argument>,
     /// Whether it was told of memory that it reaches through pointers.
     indirect: bool,
+    /// The work-groups of its latest launch, which the driver has thereby accepted.
+    accepted: Option<Groups>,
 }
 
 #[derive(Default)]
@@ -75,7 +80,7 @@ fn change(kernel: cl_kernel, status: cl_int, change: impl FnOnce(&mut Arguments)
 
 fn launches(effects: &mut Effects, handle: cl_kernel) {
     let Some(kernel) = KERNELS.get(handle) else { return effects.borrows_anything() };
-    let Arguments { by_index, indirect } = lock(&kernel.0).clone();
+    let Arguments { by_index, indirect, .. } = lock(&kernel.0).clone();
     effects.keep(kernel);
     if indirect || by_index.values().any(|argument| matches!(argument, Argument::Svm(_))) {
         effects.borrows_anything();
@@ -84,6 +89,7 @@ fn launches(effects: &mut Effects, handle: cl_kernel) {
         let alive = match argument {
             Argument::Memory(memory) => memory.upgrade().map(|memory| effects.uses_memory(memory)),
             Argument::Sampler(sampler) => sampler.upgrade().map(|sampler| effects.keep(sampler)),
+            Argument::Other => Some(()),
             Argument::Svm(pointer) => Some(pointer).map(|pointer| effects.borrows(byte_at(pointer as _))),
         };
         // An extension may have set the argument again, unseen.
@@ -98,11 +104,43 @@ fn launches(effects: &mut Effects, handle: cl_kernel) {
     }
 }
 
+unsafe extern "system" fn launch(
+    queue: cl_command_queue,
+    handle: cl_kernel,
+    dimensions: cl_uint,
+    offset: *const usize,
+    global: *const usize,
+    local: *const usize,
+    count: cl_uint,
+    events: *const cl_event,
+    event: *mut cl_event,
+) -> cl_int {
+    let mut request = Request::new("clEnqueueNDRangeKernel", queue, count, events, event);
+    // SAFETY: the program's arguments, of which the kernel and the queue are held.
+    unsafe {
+        let mut groups = None;
+        if let Some((kernel, queue)) = KERNELS.get(handle).zip(QUEUES.get(queue)) {
+            let arguments = lock(&kernel.0);
+            let (set, accepted) = (arguments.by_index.len(), arguments.accepted);
+            drop(arguments);
+            let wanted =
+                || info::<cl_uint>(real!(clGetKernelInfo), kernel.handle, CL_KERNEL_NUM_ARGS).unwrap_or(0);
+            groups = Groups::of(handle, queue.device, dimensions, global, local);
+            request.doubtful = accepted.is_none() && set < wanted() as usize
+                || !groups.is_some_and(|groups| Some(groups) == accepted || groups.fit(handle));
+        }
+        let real = |queue, Waits { count, events }, event| {
+            real!(clEnqueueNDRangeKernel)(
+                queue, handle, dimensions, offset, global, local, count, events, event,
+            )
+        };
+        let status = submit(request, real, |effects| launches(effects, handle));
+        change(handle, status, |arguments| arguments.accepted = groups)
+    }
+}
+
 enqueues! {
     fn install_launches;
-    clEnqueueNDRangeKernel(
-        kernel: cl_kernel, dimensions: cl_uint, offset: *const usize, global: *const usize, local: *const usize
-    ) => |effects| launches(effects, kernel);
     clEnqueueTask(kernel: cl_kernel) => |effects| launches(effects, kernel);
     clEnqueueNativeKernel(
         function: Option<unsafe extern "system" fn(*mut c_void)>, block: *mut c_void, size: usize,
@@ -145,9 +183,8 @@ passed_on! {
         let status = real();
         let named = (status == CL_SUCCESS && size == size_of::<cl_mem>() && !value.is_null())
             .then(|| object_named(value.cast::<cl_mem>().read_unaligned()));
-        change(kernel, status, |arguments| match named.flatten() {
-            Some(argument) => drop(arguments.by_index.insert(index, argument)),
-            None => drop(arguments.by_index.remove(&index)),
+        change(kernel, status, |arguments| {
+            arguments.by_index.insert(index, named.flatten().unwrap_or(Argument::Other));
         })
     };
     clSetKernelArgSVMPointer(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> cl_int, |real| {
@@ -167,7 +204,11 @@ passed_on! {
     clReleaseSampler(sampler: cl_sampler) -> cl_int, |_real| SAMPLERS.release(sampler, drop);
 
     clReleaseProgram(program: cl_program) -> cl_int, |real| RELEASES.during(real);
-    clReleaseContext(context: cl_context) -> cl_int, |real| RELEASES.during(real);
+    clReleaseContext(context: cl_context) -> cl_int, |real| {
+        // A dying context may free what is left of its SVM.
+        veil::reveal(|_, owner| owner == context as usize);
+        RELEASES.during(real)
+    };
     clBuildProgram(
         program: cl_program, length: cl_uint, devices: *const cl_device_id, options: *const c_char, built: Built,
         data: *mut c_void
@@ -186,6 +227,7 @@ passed_on! {
 pub fn install(table: &mut Table) {
     install_launches(table);
     install_objects(table);
+    table.clEnqueueNDRangeKernel = Some(launch);
     table.clCreateKernelsInProgram = Some(create_all);
 }
 

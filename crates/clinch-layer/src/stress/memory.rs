@@ -19,7 +19,7 @@ use super::loans::{self, Claim, Loan};
 use super::maps::Mapping;
 use super::registry::{Count, Kind, Object, Registry};
 use super::transfers::ImageShape;
-use super::{dice, fault, keeper, may, mind_forks, waits};
+use super::{dice, fault, keeper, may, mind_forks, veil, waits};
 use crate::{call, channel};
 
 /// When released objects of this many bytes wait for their commands, those run, lest the device fill up.
@@ -168,6 +168,9 @@ struct Recipe {
 unsafe fn create(recipe: Recipe, make: impl Fn(cl_mem_flags, *mut c_void, *mut cl_int) -> cl_mem) -> cl_mem {
     mind_forks();
     let Recipe { name, flags, host, pitches, special, status } = recipe;
+    if !host.is_null() {
+        veil::reveal(|allocation, _| allocation.contains(&(host as usize)));
+    }
     let plain = make(flags, host, status);
     if plain.is_null() || special {
         return plain;

@@ -13,6 +13,7 @@
 mod callbacks;
 mod commands;
 mod dice;
+mod doubt;
 mod driver;
 mod engine;
 mod events;
@@ -31,6 +32,7 @@ mod submit;
 mod svm;
 mod threads;
 mod transfers;
+mod veil;
 mod waits;
 
 use std::ops::Range;
@@ -121,8 +123,8 @@ fn seed() -> u64 {
 }
 
 fn may(freedom: Freedom) -> bool {
-    use Freedom::{JunkReads, LateStart, LazyFlush};
-    let needs_every_command = matches!(freedom, LazyFlush | LateStart | JunkReads);
+    use Freedom::{HiddenSvm, JunkReads, LateStart, LazyFlush};
+    let needs_every_command = matches!(freedom, LazyFlush | LateStart | JunkReads | HiddenSvm);
     settings().freedoms.has(freedom) && !(needs_every_command && extensions::commands_go_unseen())
 }
 

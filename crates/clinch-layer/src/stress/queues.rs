@@ -27,6 +27,7 @@ static OWNERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 pub struct Queue {
     pub context: usize,
+    pub device: usize,
     out_of_order: AtomicBool,
     /// Each with its latest command. `None` for a queue that is known only while it has commands.
     stand_ins: Option<Mutex<Vec<(usize, Id)>>>,
@@ -39,12 +40,13 @@ impl Queue {
         mind_forks();
         lock(&OWNERS).remove(&handle);
         // SAFETY: the caller's promise.
-        let (context, properties) = unsafe {
+        let (context, device, properties) = unsafe {
             let ask = real!(clGetCommandQueueInfo);
-            (info(ask, handle, CL_QUEUE_CONTEXT)?, info::<cl_bitfield>(ask, handle, CL_QUEUE_PROPERTIES)?)
+            let properties: cl_bitfield = info(ask, handle, CL_QUEUE_PROPERTIES)?;
+            (info(ask, handle, CL_QUEUE_CONTEXT)?, info(ask, handle, CL_QUEUE_DEVICE)?, properties)
         };
         let out_of_order = AtomicBool::new(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0);
-        Some(Queue { context, out_of_order, stand_ins: lasting.then(Mutex::default) })
+        Some(Queue { context, device, out_of_order, stand_ins: lasting.then(Mutex::default) })
     }
 
     pub fn is_out_of_order(&self) -> bool {
@@ -158,10 +160,9 @@ impl Lane {
 fn make_stand_in(queue: &Object<Queue>) -> Option<usize> {
     // SAFETY: the queue is held, and it keeps its context and device alive.
     let handle = unsafe {
-        let device: usize = info(real!(clGetCommandQueueInfo), queue.handle, CL_QUEUE_DEVICE)?;
         let properties: cl_bitfield = info(real!(clGetCommandQueueInfo), queue.handle, CL_QUEUE_PROPERTIES)?;
         let profiling = properties & CL_QUEUE_PROFILING_ENABLE;
-        real!(clCreateCommandQueue)(queue.context as _, device as _, profiling, null_mut()) as usize
+        real!(clCreateCommandQueue)(queue.context as _, queue.device as _, profiling, null_mut()) as usize
     };
     (handle != 0).then(|| lock(&OWNERS).insert(handle, queue.handle)).map(|_| handle)
 }

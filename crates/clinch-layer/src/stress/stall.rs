@@ -19,8 +19,8 @@ const SUSPECT_AFTER: Duration = Duration::from_secs(1);
 const CERTAIN_AFTER: Duration = Duration::from_millis(500);
 /// For polls and callbacks, and when some threads only doze.
 const LIKELY_AFTER: Duration = Duration::from_secs(4);
-/// A thread that polls less often than this in one interval has other work, and may finish it.
-const SPINNING: u64 = 500;
+/// A thread that computes for longer than this between polls has other work, and may finish it.
+const WORK_BETWEEN_POLLS: Duration = Duration::from_micros(300);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
@@ -44,8 +44,22 @@ struct Suspicion {
     /// Since when every thread has been parked.
     parked_since: Instant,
     activity: Activity,
+    /// The count of polls at first, and the processor time that their thread had used by then.
+    first_polls: Option<(u64, Duration)>,
     sent: Option<Provisional>,
     certain: bool,
+}
+
+impl Suspicion {
+    /// The thread that polls, if it goes on doing so and does little else.
+    fn idle_poller(&mut self, manner: Manner) -> Option<Thread> {
+        let before = std::mem::replace(&mut self.manner, manner);
+        let Manner::Polling { thread, polls } = manner else { return None };
+        let used = thread.processor_time()?;
+        let (first_polls, first_used) = *self.first_polls.get_or_insert((polls, used));
+        let allowed = WORK_BETWEEN_POLLS.mul_f64(polls.saturating_sub(first_polls) as f64);
+        (before != manner && used.saturating_sub(first_used) <= allowed).then_some(thread)
+    }
 }
 
 pub struct Watch {
@@ -68,7 +82,7 @@ impl Watch {
         let moving = guard.is_busy()
             || !guard.loose.is_empty()
             || guard.active_at.max(guard.moved_at) > self.looked_at;
-        let waiters: Vec<Thread> = guard.wishes.keys().copied().collect();
+        let mut waiters: Vec<Thread> = guard.wishes.keys().copied().collect();
         drop(guard);
         self.looked_at = now;
 
@@ -85,12 +99,13 @@ impl Watch {
             still_since: now,
             parked_since: now,
             activity: Activity::Working,
+            first_polls: None,
             sent: None,
             certain: false,
         });
-        let before = std::mem::replace(&mut suspicion.manner, stall.manner);
-        let activity = if moving { Activity::Working } else { liveliest(&waiters, before, stall.manner) };
-        // A thread that only dozes or polls is now and then caught awake.
+        waiters.extend(suspicion.idle_poller(stall.manner));
+        let activity = if moving { Activity::Working } else { liveliest(&waiters) };
+        // A thread that only dozes is now and then caught awake.
         let previous = std::mem::replace(&mut suspicion.activity, activity);
         if moving || activity.min(previous) > Activity::Dozing {
             suspicion.still_since = now;
@@ -130,21 +145,11 @@ fn find(state: &State) -> Option<Stall> {
 }
 
 /// The most that any thread, other than this one and those that wait here, is doing.
-fn liveliest(waiters: &[Thread], before: Manner, now: Manner) -> Activity {
+fn liveliest(waiters: &[Thread]) -> Activity {
     let Some(threads) = Thread::all() else { return Activity::Working };
     let others =
         threads.into_iter().filter(|thread| *thread != Thread::current() && !waiters.contains(thread));
-    let activity = |other: Thread| match (before, now, other.activity()) {
-        (Manner::Polling { polls: earlier, .. }, Manner::Polling { thread, polls }, activity)
-            if thread == other =>
-        {
-            let new_polls = polls.saturating_sub(earlier);
-            let only_polls = new_polls >= SPINNING || new_polls > 0 && activity == Activity::Sleeping;
-            if only_polls { Activity::Dozing } else { activity }
-        }
-        (.., activity) => activity,
-    };
-    others.map(activity).max().unwrap_or(Activity::Parked)
+    others.map(Thread::activity).max().unwrap_or(Activity::Parked)
 }
 
 fn finding(stall: Stall) -> Finding {

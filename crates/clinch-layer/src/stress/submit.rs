@@ -18,11 +18,12 @@ use super::order::{Fence, Id};
 use super::queues::{self, Lane, Queue};
 use super::registry::Object;
 use super::threads::Thread;
+use super::veil::Lift;
 use super::{dice, extensions, host, keeper, lock, may, waits};
 use crate::call;
 
 /// With this many commands held back, the older half runs, so that memory stays bounded.
-const WINDOW: usize = 1024;
+const WINDOW: usize = 256;
 
 /// What every enqueue call is told.
 #[derive(Clone, Copy)]
@@ -35,6 +36,8 @@ pub struct Request {
     pub fence: Fence,
     /// Whether it must go to the program's own queue and to no stand-in.
     pub tied_to_queue: bool,
+    /// Whether the driver may refuse it, and so must see it with nothing to wait for.
+    pub doubtful: bool,
 }
 
 impl Request {
@@ -46,7 +49,16 @@ impl Request {
         event: *mut cl_event,
     ) -> Request {
         let waits = Waits { count, events };
-        Request { name, queue, waits, event, blocking: false, fence: Fence::default(), tied_to_queue: false }
+        Request {
+            name,
+            queue,
+            waits,
+            event,
+            blocking: false,
+            fence: Fence::default(),
+            tied_to_queue: false,
+            doubtful: false,
+        }
     }
 
     pub fn blocking(self, blocking: cl_bool) -> Request {
@@ -155,6 +167,9 @@ pub unsafe fn submit(
     if (request.waits.count == 0) != request.waits.events.is_null() {
         return CL_INVALID_EVENT_WAIT_LIST;
     }
+    if request.doubtful {
+        waits::run_now(State::plan_everything);
+    }
     // SAFETY: the caller's promise.
     let (id, event, gated) = match exclusively(|| unsafe { admit(request, &queue, enqueue, describe) }) {
         Ok(admitted) => admitted,
@@ -162,7 +177,9 @@ pub unsafe fn submit(
     };
     keeper::wake();
     if !gated {
-        engine::let_loose(&[id]);
+        if !request.doubtful {
+            engine::let_loose(&[id]);
+        }
         waits::run_now(State::plan_everything);
     }
     schedule(request, id);
@@ -267,8 +284,10 @@ unsafe fn admit(
     let lane = if plain { Lane::own(queue) } else { Lane::choose(queue, &needs.commands) };
     let unseen = extensions::commands_go_unseen() && fence.after_earlier && queue.is_out_of_order();
     let marker = if unseen { lane.marker() } else { None };
+    let at_once = needs.failed || request.doubtful && needs.commands.is_empty() && needs.outside.is_empty();
     // SAFETY: the queue keeps its context alive.
-    let gate = if needs.failed { None } else { unsafe { Gate::new(queue.context) } };
+    let gate = if at_once { None } else { unsafe { Gate::new(queue.context) } };
+    let lift = gate.is_none().then(Lift::new).flatten();
     events.extend(needs.implied_events.iter().map(|event| event.handle()));
     events.extend(marker.iter().map(Event::handle).chain(gate.iter().map(Gate::handle)));
 
@@ -293,7 +312,7 @@ unsafe fn admit(
         alone: false,
         unmaps: false,
         loans: Vec::new(),
-        keeps: Vec::new(),
+        keeps: lift.map(|lift| Arc::new(lift) as _).into_iter().collect(),
     };
     describe(&mut effects);
     let Effects { site, before, after, alone, loans, keeps, .. } = effects;

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use clinch_model::region::{Region, Span};
+use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
 use super::commands::enqueues;
-use super::driver::{RELEASES, list, real};
+use super::driver::{RELEASES, info, list, real};
+use super::host::LARGEST_JUNK;
 use super::loans::{self, Claim, Loan, Postponed};
-use super::{lock, mind_forks};
+use super::{lock, may, mind_forks, veil};
 use crate::call;
 
 /// Each allocation's size and claim, by its address.
@@ -33,13 +35,43 @@ unsafe extern "system" fn allocate(
     alignment: cl_uint,
 ) -> *mut c_void {
     mind_forks();
-    // SAFETY: the program's arguments.
-    let pointer = unsafe { real!(clSVMAlloc)(context, flags, size, alignment) };
+    // SAFETY: the program's arguments. Room for the rest of the last page lets that page be hidden too.
+    let (pointer, hidden) = unsafe {
+        let real = |size| real!(clSVMAlloc)(context, flags, size, alignment);
+        let hides = may(Freedom::HiddenSvm) && flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0;
+        let roomy = hides && (1..=LARGEST_JUNK).contains(&size) && is_one_cpu(context);
+        let padded = size.saturating_add(veil::page_size() - 1);
+        match roomy.then(|| real(padded)).filter(|pointer| !pointer.is_null()) {
+            Some(pointer) => (pointer, Some(Region::linear(pointer as usize, padded).span())),
+            None => (real(size), None),
+        }
+    };
     if !pointer.is_null() {
         let loan = Loan::new(Region::linear(pointer as usize, size).span(), Claim::Svm);
         lock(&ALLOCATIONS).insert(pointer as usize, (size, loan));
     }
+    if let Some(allocation) = hidden {
+        // SAFETY: this is coarse-grained SVM of a CPU, and `forget` comes before each way of freeing it.
+        unsafe { veil::hide(allocation, context as usize) };
+    }
     pointer
+}
+
+/// # Safety
+/// The program passed `context` as a context.
+unsafe fn is_one_cpu(context: cl_context) -> bool {
+    // SAFETY: the caller's promise. The first query fails if there are several devices.
+    let kind = unsafe {
+        info(real!(clGetContextInfo), context as usize, CL_CONTEXT_DEVICES)
+            .and_then(|device| info::<cl_device_type>(real!(clGetDeviceInfo), device, CL_DEVICE_TYPE))
+    };
+    kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
+}
+
+/// Gives the size of an allocation that is about to be freed.
+fn forget(pointer: usize) -> Option<usize> {
+    veil::reveal(|allocation, _| allocation.start == pointer);
+    lock(&ALLOCATIONS).remove(&pointer).map(|(size, _)| size)
 }
 
 /// A block that the driver frees when this is dropped.
@@ -57,8 +89,7 @@ impl Drop for Freed {
 
 unsafe extern "system" fn free(context: cl_context, pointer: *mut c_void) {
     let freed: Postponed = Arc::new(Freed { context: context as usize, pointer: pointer as usize });
-    let allocation = lock(&ALLOCATIONS).remove(&(pointer as usize));
-    if let Some((size, _)) = allocation {
+    if let Some(size) = forget(pointer as usize) {
         let block = Region::linear(pointer as usize, size).span();
         loans::freed(block, Some(&freed), || call::site("freed", "clSVMFree"));
     }
@@ -73,7 +104,11 @@ enqueues! {
         effects.alone = true;
         if free.is_none() {
             let freed: Vec<usize> = list(pointers.cast(), length).to_vec();
-            effects.before = Some(Box::new(move || lock(&ALLOCATIONS).retain(|start, _| !freed.contains(start))));
+            effects.before = Some(Box::new(move || {
+                for pointer in freed {
+                    forget(pointer);
+                }
+            }));
         }
     };
     clEnqueueSVMMemcpy(blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize)
@@ -84,10 +119,16 @@ enqueues! {
     clEnqueueSVMMemFill(to: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize)
         => |effects| effects.borrows(Region::linear(to as usize, size).span());
     clEnqueueSVMMap(blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize)
-        blocks by blocking => |effects| effects.borrows(Region::linear(pointer as usize, size).span());
+    blocks by blocking => |effects| {
+        effects.borrows(Region::linear(pointer as usize, size).span());
+        let address = pointer as usize;
+        effects.after = Some(Box::new(move || veil::count_map(address, 1)));
+    };
     clEnqueueSVMUnmap(pointer: *mut c_void) => |effects| {
         effects.unmaps = true;
         effects.borrows(byte_at(pointer));
+        let address = pointer as usize;
+        effects.after = Some(Box::new(move || veil::count_map(address, -1)));
     };
     clEnqueueSVMMigrateMem(
         length: cl_uint, pointers: *const *const c_void, sizes: *const usize, flags: cl_mem_migration_flags

@@ -1,6 +1,7 @@
 //! What the process's threads are doing, as `/proc` tells it.
 
 use std::fs;
+use std::time::Duration;
 
 /// A thread of this process, by the kernel's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +47,14 @@ impl Thread {
     /// Whether it is on a processor, or waiting for one or for a disk.
     pub fn is_running(self) -> bool {
         matches!(self.state(), Some('R' | 'D'))
+    }
+
+    /// In steps of 10 ms.
+    pub fn processor_time(self) -> Option<Duration> {
+        let stat = self.read("stat")?;
+        let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+        let ticks: u64 = user_and_system.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<_>>()?;
+        Some(Duration::from_millis(10 * ticks))
     }
 
     pub fn activity(self) -> Activity {
