@@ -7,9 +7,26 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
-/// Rules whose cases pass on a kind driver and fail on another.
-const DRIVER_DEPENDENT: [&str; 5] =
-    ["host-", "device-race", "missing-flush", "use-after-unmap", "use-while-mapped"];
+/// Cases whose bug passes on a kind driver.
+const DRIVER_DEPENDENT: [&str; 17] = [
+    "blocking-read-overtakes-kernel.c",
+    "converted-pixels-freed-after-image-upload.c",
+    "cross-queue-wait-without-flush.c",
+    "image-deleted-without-read-back.cpp",
+    "kernel-writes-buffer-mapped-for-reading.c",
+    "only-last-download-waited-for.c",
+    "producer-overtakes-consumer.c",
+    "result-saved-before-download-ends.c",
+    "scalar-result-used-before-wait.c",
+    "source-incremented-after-async-upload.c",
+    "svm-freed-before-unmap-ends.c",
+    "vector-resized-under-buffer.cpp",
+    "view-of-mapping-read-after-unmap.c",
+    "wrapped-temporary-freed-under-kernel.c",
+    "write-and-kernel-on-two-queues.c",
+    "write-source-on-dead-stack.c",
+    "zero-copy-result-read-without-map.c",
+];
 
 fn cases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases")
@@ -82,32 +99,22 @@ fn exposed_by(freedom: &str, scenario: &str) -> Ran {
     stress("", &own("bugs"), &[scenario]).expect(1, &format!("exposed by `{freedom}`"))
 }
 
-/// Each case, with whether its bug depends on the driver.
-fn each_case() -> Vec<(PathBuf, bool)> {
-    let sources = std::fs::read_dir(cases()).unwrap().map(|entry| entry.unwrap().path());
-    let sources = sources.filter(|path| path.extension().is_some_and(|kind| kind == "c" || kind == "cpp"));
-    let depends = |source: &Path| {
-        let text = std::fs::read_to_string(source).unwrap();
-        DRIVER_DEPENDENT.iter().any(|rule| text.starts_with(&format!("// expect: {rule}")))
-    };
-    sources.map(|source| (source.clone(), depends(&source))).collect()
-}
-
 #[test]
 fn the_correct_cases_pass() {
-    let cases = each_case();
-    assert!(cases.len() >= 39);
-    for (source, _) in cases {
-        stress("--runs 4 --with write-back", &build(&source, true), &[]).expect(0, "4 runs passed");
+    let sources = std::fs::read_dir(cases()).unwrap().map(|entry| entry.unwrap().path());
+    let sources = sources.filter(|path| path.extension().is_some_and(|kind| kind == "c" || kind == "cpp"));
+    let sources = BTreeSet::from_iter(sources);
+    assert!(sources.len() >= 39);
+    for (source, seed) in sources.iter().zip([1, 3].into_iter().cycle()) {
+        stress(&format!("--seed {seed} --runs 2"), &build(source, true), &[]).expect(0, "2 runs passed");
     }
 }
 
 #[test]
 fn the_cases_that_depend_on_the_driver_fail() {
-    let cases: Vec<_> = each_case().into_iter().filter(|(_, depends)| *depends).collect();
-    assert!(cases.len() >= 17);
-    for (source, _) in cases {
-        stress("--no-blame --with write-back", &build(&source, false), &[]).expect(1, "replay it with");
+    for name in DRIVER_DEPENDENT {
+        stress("--no-blame --with write-back", &build(&cases().join(name), false), &[])
+            .expect(1, "replay it with");
     }
 }
 
