@@ -90,7 +90,7 @@ fn simulate(gpu: &Context) -> Result<()> {
             lit += SPARKS_IN_BURST;
         }
         // Left to choose, a CPU driver would compile the kernel again for each new local size.
-        advance.launch(Grid::new(sparks.len()).with_local([64]), (&mut sparks, GRAVITY))?;
+        advance.launch(Grid::new(sparks.len()).with_local([32]), (&mut sparks, GRAVITY))?;
         (peak, moves) = (peak.max(sparks.len()), moves + sparks.len());
         while let Some(spent) = bursts.iter().position(|burst| burst.steps.end == step + 1) {
             retire(&mut sparks, &mut bursts, spent)?;
