@@ -62,9 +62,9 @@ impl Attention {
         due && !self.has_stopped
     }
 
-    /// Whether to step through the code that follows this call.
-    pub fn window_is_due(&mut self, stack: StackId) -> bool {
-        count(&mut self.returns, stack) <= FIRST_WINDOWS
+    /// If the code that follows this call is to be stepped through: for which time.
+    pub fn window_is_due(&mut self, stack: StackId) -> Option<u32> {
+        Some(count(&mut self.returns, stack)).filter(|&time| time <= FIRST_WINDOWS)
     }
 
     /// Whether a launch in a program with threads should pause. Together the pauses stay short.

@@ -69,10 +69,13 @@ pub struct Window {
     pub watched: [(Region, bool); WINDOW_GUARDS],
     /// The stack pointers that mean that a frame which lent memory has been left.
     pub frame_ends: Span,
+    /// Whether the program returns to this call site for the first time.
+    pub is_first: bool,
 }
 
 impl Window {
-    pub const EMPTY: Window = Window { watched: [(Region::EMPTY, false); WINDOW_GUARDS], frame_ends: 0..0 };
+    pub const EMPTY: Window =
+        Window { watched: [(Region::EMPTY, false); WINDOW_GUARDS], frame_ends: 0..0, is_first: false };
 
     pub fn is_empty(&self) -> bool {
         self.frame_ends.is_empty() && self.watched.iter().all(|(region, _)| region.is_empty())
@@ -420,10 +423,8 @@ impl Checker {
         self.remove_guards(false, |it| {
             matches!(it.cause, Cause::Abandoned { .. }) && now > it.origin.number + ABANDONED_CALLS
         });
-        if !self.attention.window_is_due(stack) {
-            return None;
-        }
-        let mut window = Box::new(Window::EMPTY);
+        let is_first = self.attention.window_is_due(stack)? == 1;
+        let mut window = Box::new(Window { is_first, ..Window::EMPTY });
         for (slot, guard) in window.watched.iter_mut().zip(self.guards.iter().rev()) {
             *slot = (guard.watch.region, guard.watch.reads);
         }

@@ -19,10 +19,12 @@ use crate::check::means::Means;
 use crate::check::{self, Window, thread};
 
 const TRAP_FLAG: i64 = 0x100;
-/// The most steps in one window.
-const WINDOW_STEPS: u32 = 12_000;
+/// The steps of a window at a new call site, and of any other. A glance is all that is left near the limit.
+const LONG_WINDOW: u32 = 10_000;
+const SHORT_WINDOW: u32 = 1_000;
+const GLANCE: u32 = 400;
 /// The steps that a process may take at once, and how many more it earns each second: about 3% of its time.
-const FIRST_STEPS: u64 = 150_000;
+const FIRST_STEPS: u64 = 100_000;
 const STEPS_A_SECOND: u64 = 5_000;
 
 static TAKEN: AtomicU64 = AtomicU64::new(0);
@@ -42,9 +44,15 @@ pub fn works() -> bool {
 pub fn start(window: Window) {
     static BEGAN: OnceLock<Instant> = OnceLock::new();
     let earned = FIRST_STEPS + BEGAN.get_or_init(Instant::now).elapsed().as_secs() * STEPS_A_SECOND;
-    if TAKEN.load(Relaxed) < earned && works() && takes_traps() {
+    let steps = match earned.saturating_sub(TAKEN.load(Relaxed)) {
+        0 => return,
+        left if left < FIRST_STEPS / 3 => GLANCE,
+        _ if window.is_first => LONG_WINDOW,
+        _ => SHORT_WINDOW,
+    };
+    if works() && takes_traps() {
         WINDOW.set(window);
-        STEPS_LEFT.set(Some(WINDOW_STEPS));
+        STEPS_LEFT.set(Some(steps));
         set_trap_flag(true);
     }
 }
