@@ -1,6 +1,6 @@
 //! Transfers and copies of rectangles and boxes.
 
-use super::{DeviceSlice, copy_shaped};
+use super::{Buffer, DeviceSlice, copy_shaped};
 use crate::{
     Element, Error, HostSource, HostTarget, Pending, Result,
     driver::{Layout, Operation, Shape},
@@ -112,7 +112,7 @@ impl<T: Element> DeviceSlice<T> {
         data: H,
         from: Rect,
     ) -> Result<Pending<H>> {
-        self.transfer_rect(to, Lent::source(data), from, true)
+        self.change_array(to, |array| array.transfer_rect(to, Lent::source(data), from, true))
     }
 
     /// Downloads a rectangle into a new vector, row after row.
@@ -122,7 +122,8 @@ impl<T: Element> DeviceSlice<T> {
         } else {
             from.size.iter().product()
         };
-        self.transfer_rect(from, Lent::fresh(len)?, Rect::whole(from.size), false)
+        let copy = self.realigned(from)?;
+        copy.as_deref().unwrap_or(self).transfer_rect(from, Lent::fresh(len)?, Rect::whole(from.size), false)
     }
 
     /// Downloads the rectangle `from` to the rectangle `to` of `target`. The future gives `target` back.
@@ -132,7 +133,24 @@ impl<T: Element> DeviceSlice<T> {
         target: H,
         to: Rect,
     ) -> Result<Pending<H>> {
-        self.transfer_rect(from, Lent::target(target), to, false)
+        let copy = self.realigned(from)?;
+        copy.as_deref().unwrap_or(self).transfer_rect(from, Lent::target(target), to, false)
+    }
+
+    /// OpenCL sees a buffer as one stack of slices, and NVIDIA's driver refuses some rectangles that do not fit that
+    /// picture. This copies the array of a view that starts in the middle of a slice.
+    fn realigned(&self, rect: Rect) -> Result<Option<Buffer<T>>> {
+        let Placed { slice_pitch, .. } = rect.place::<T>(self.region().bytes)?;
+        if self.window.bytes.start.is_multiple_of(slice_pitch) {
+            return Ok(None);
+        }
+        self.context().import(&self.slice(..rect.array.iter().product::<usize>())?).map(Some)
+    }
+
+    fn change_array<R>(&mut self, rect: Rect, change: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        let Some(copy) = self.realigned(rect)? else { return change(self) };
+        let changed = change(&copy)?;
+        self.slice_mut(..copy.len())?.copy_from(&copy).map(|_| changed)
     }
 
     fn transfer_rect<H>(
@@ -157,6 +175,11 @@ impl<T: Element> DeviceSlice<T> {
 
     /// Copies the rectangle `from` of `source` to the rectangle `to` here.
     pub fn copy_rect_from(&mut self, to: Rect, source: &DeviceSlice<T>, from: Rect) -> Result<Pending<()>> {
+        let copy = source.realigned(from)?;
+        self.change_array(to, |array| array.copy_rect(to, copy.as_deref().unwrap_or(source), from))
+    }
+
+    fn copy_rect(&self, to: Rect, source: &Self, from: Rect) -> Result<Pending<()>> {
         let (source, target, size) = (source.region(), self.region(), from.common_size::<T>(to)?);
         source.ensure_in(self.context(), || "the source of the copy".into())?;
         let (from, to) = (from.place::<T>(source.bytes.clone())?, to.place::<T>(target.bytes.clone())?);
