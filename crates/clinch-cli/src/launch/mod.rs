@@ -72,7 +72,6 @@ impl fmt::Display for Ending {
 
 /// What became of one run.
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
 pub struct Outcome {
     pub ending: Ending,
     /// Whether any process was seen to call OpenCL.
@@ -96,7 +95,6 @@ pub struct Launcher {
     _layer: Layer,
 }
 
-#[allow(dead_code)]
 impl Launcher {
     /// From here on, signals that ask clinch to stop are passed to the program instead.
     pub fn new(command_line: &[OsString], modes: &[Mode]) -> Result<Launcher> {

@@ -2,6 +2,7 @@
 
 mod collect;
 pub mod json;
+mod marks;
 pub mod sarif;
 pub mod source;
 pub mod terminal;

@@ -5,16 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Snippet};
 use clinch_model::{NoticeKind, Severity};
 
+use super::marks::{self, Mark};
 use super::source::{Sources, short_path};
-use super::{Finding, Frame, Notice, Report, Site, counted};
+use super::{Finding, Notice, Report, Site, counted};
 use crate::launch::Ending;
 use crate::output::{diagnose, printable, say};
 
 /// The terminal gets this many findings, errors first. The files get all.
 const MOST_FINDINGS: usize = 50;
-
-/// Lines of one stack.
-const MOST_FRAMES: usize = 8;
 
 /// The width at which notes are wrapped.
 const NOTE_WIDTH: usize = 100;
@@ -28,15 +26,6 @@ pub struct Terminal {
     without_lines: BTreeSet<String>,
 }
 
-/// A site as it is shown.
-struct Mark<'a> {
-    site: &'a Site,
-    /// Such as `(1)`, to tell the order of events from the order of lines.
-    number: Option<String>,
-    text: String,
-    primary: bool,
-}
-
 impl Terminal {
     /// Shows a finding, unless it has been shown or too many have.
     pub fn show(&mut self, finding: &Finding) {
@@ -45,8 +34,8 @@ impl Terminal {
             return;
         }
         self.shown.insert(group, finding.count);
-        let marks = marks(finding);
-        for frame in marks.iter().filter_map(|mark| mark.site.frame()) {
+        let marks = marks::of(finding);
+        for frame in marks.iter().filter_map(|mark| mark.frame()) {
             match (&frame.file, frame.line) {
                 (Some(file), Some(_)) => self.sources.load(file),
                 _ => self.without_lines.extend(frame.module_name().map(String::from)),
@@ -99,21 +88,19 @@ impl Terminal {
     }
 
     fn span(&self, mark: &Mark<'_>) -> Option<std::ops::Range<usize>> {
-        let frame = mark.site.frame()?;
-        self.sources.get(frame.file.as_ref()?)?.span(frame.line?, frame.column, &mark.site.call)
+        let frame = mark.frame()?;
+        self.sources.get(frame.file.as_ref()?)?.span(frame.line?, frame.column, &mark.call())
     }
 
     /// One quotation for each file, the primary site's first.
     fn snippets<'a>(&'a self, marks: &'a [Mark<'a>]) -> Vec<Element<'a>> {
-        let file_of = |mark: &Mark<'a>| mark.site.frame()?.file.as_deref();
+        let file_of = |mark: &Mark<'a>| mark.frame()?.file.as_deref();
         let mut quoted: Vec<_> =
             marks.iter().filter_map(|mark| Some((file_of(mark)?, self.span(mark)?, mark))).collect();
         quoted.sort_by_key(|(_, _, mark)| !mark.primary);
         let mut elements = Vec::new();
-        if let Some(frame) = marks
-            .iter()
-            .find(|mark| mark.primary && self.span(mark).is_none())
-            .and_then(|mark| mark.site.frame())
+        if let Some(frame) =
+            marks.iter().find(|mark| mark.primary && self.span(mark).is_none()).and_then(|mark| mark.frame())
         {
             elements.push(Origin::path(printable(&frame.place())).into());
         }
@@ -132,19 +119,9 @@ impl Terminal {
 
     fn notes(&self, finding: &Finding, marks: &[Mark<'_>]) -> Vec<Element<'static>> {
         let note = |text: &str| Level::NOTE.message(printable(text)).into();
-        let mut notes = Vec::new();
-        for mark in marks {
-            let stack = stack_lines(mark.site);
-            let listed =
-                |heading: &str| stack.iter().fold(heading.to_string(), |text, line| text + "\n  " + line);
-            if self.span(mark).is_none() {
-                notes.push(note(&listed(&mark.text)));
-            } else if stack.len() > 1 && (mark.number.is_some() || mark.primary) {
-                let heading =
-                    format!("stack{}:", mark.number.as_ref().map(|n| format!(" of {n}")).unwrap_or_default());
-                notes.push(note(&listed(&heading)));
-            }
-        }
+        let (quoted, unquoted): (Vec<_>, Vec<_>) = marks.iter().partition(|mark| self.span(mark).is_some());
+        let stacks = unquoted.into_iter().map(Mark::in_full).chain(marks::callers(&quoted));
+        let mut notes: Vec<_> = stacks.map(|text| note(&text)).collect();
         let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
         let repeats = (finding.count > 1).then(|| format!("this happened {} times", finding.count));
         let remarks = subject.iter().chain(&finding.why).chain(&finding.notes).chain(&repeats);
@@ -152,48 +129,6 @@ impl Terminal {
         notes.extend(finding.fix.iter().map(|fix| Level::HELP.message(printable(&wrap(fix))).into()));
         notes
     }
-}
-
-fn marks(finding: &Finding) -> Vec<Mark<'_>> {
-    let threads: BTreeSet<_> =
-        finding.sites.iter().map(|site| site.thread).filter(|&thread| thread != 0).collect();
-    let numbered = finding.sites.iter().enumerate().map(|(index, site)| {
-        let number = (finding.sites.len() > 1).then(|| format!("({})", index + 1));
-        let mut text = number.iter().cloned().chain([site.description()]).collect::<Vec<_>>().join(" ");
-        if threads.len() > 1 && site.thread != 0 {
-            text += &format!(", on thread {}", site.thread);
-        }
-        Mark { site, number, text, primary: Some(index) == finding.primary() }
-    });
-    let created = finding.object.as_ref().and_then(|object| {
-        let site = object.created.as_ref().filter(|made| !made.stack.is_empty())?;
-        let new = finding.sites.iter().all(|other| other.stack != site.stack);
-        new.then(|| Mark {
-            site,
-            number: None,
-            text: format!("the {} was made here", object.kind),
-            primary: false,
-        })
-    });
-    numbered.chain(created).collect()
-}
-
-/// The stack in few lines: a run of frames that are not the user's shows as the one by which it was entered.
-fn stack_lines(site: &Site) -> Vec<String> {
-    let focus = site.focus().unwrap_or(0);
-    let ours = |index: usize| site.stack.get(index).is_some_and(|frame| !frame.is_foreign());
-    let all_foreign = !ours(focus);
-    let wanted = |&(index, _): &(usize, &Frame)| all_foreign || ours(index) || index + 1 == focus;
-    let line = |(_, frame): (usize, &Frame)| match &frame.function {
-        Some(function) => format!("in {} at {}", crate::symbols::plain_name(function), frame.place()),
-        None => format!("at {}", frame.place()),
-    };
-    let mut lines: Vec<_> = site.stack.iter().enumerate().filter(wanted).map(line).collect();
-    if lines.len() > MOST_FRAMES {
-        let rest = lines.split_off(MOST_FRAMES - 1).len();
-        lines.push(format!("and {rest} more"));
-    }
-    lines
 }
 
 pub fn wrap(text: &str) -> String {

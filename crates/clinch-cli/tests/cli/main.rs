@@ -1,0 +1,11 @@
+//! The `clinch` program as its users meet it, on a real driver.
+
+#![cfg(supported)]
+
+mod bad_days;
+mod children;
+mod commands;
+mod reports;
+mod support;
+mod suppressions;
+mod ways_in;
