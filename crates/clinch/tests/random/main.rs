@@ -5,9 +5,8 @@
 mod program;
 
 use clinch::Device;
-use program::{Forgetting, Log, Rig, SEEDS_PER_RIG};
+use program::{Forgetting, Log, Rig, SEEDS_PER_RIG, seeds};
 use std::{
-    env,
     ops::Range,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -16,18 +15,6 @@ use std::{
 
 /// Long enough for a driver to compile every kernel on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(120);
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| {
-        text.trim().parse().unwrap_or_else(|_| panic!("{name} is {text:?}; set it to a whole number"))
-    })
-}
-
-/// One in `share` of the programs that were asked for.
-fn seeds(share: u64) -> Range<u64> {
-    let first = setting("CLINCH_SEED", 0);
-    first..first + setting("CLINCH_PROGRAMS", 800).div_ceil(share)
-}
 
 fn run_all(seeds: Range<u64>, forgetting: Forgetting) {
     let (device, log) = (Device::best().unwrap(), Log::default());
@@ -43,7 +30,7 @@ fn run_all(seeds: Range<u64>, forgetting: Forgetting) {
                 }
                 let rig = match &mut rig {
                     Some(rig) => rig,
-                    none => none.insert(Rig::open(clinch_sys::load().unwrap(), &device, seed)?),
+                    none => none.insert(Rig::open(&device, seed)?),
                 };
                 program::run(rig, seed, forgetting, &log)?;
             }

@@ -15,7 +15,8 @@ use actor::{Actor, Shared, Source, Target, note};
 use clinch::{Buffer, Error};
 use fastrand::Rng;
 use std::{
-    fmt, mem,
+    env, fmt, mem,
+    ops::Range,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     thread,
 };
@@ -91,6 +92,17 @@ struct Program<'a> {
     actor: Actor<'a>,
     variables: Vec<Variable>,
     declared: usize,
+}
+
+/// One in `share` of the programs that `CLINCH_PROGRAMS` asks for, from `CLINCH_SEED` on.
+pub fn seeds(share: u64) -> Range<u64> {
+    let setting = |name: &str, default: u64| {
+        env::var(name).map_or(default, |text| {
+            text.trim().parse().unwrap_or_else(|_| panic!("{name} is {text:?}; set it to a whole number"))
+        })
+    };
+    let first = setting("CLINCH_SEED", 0);
+    first..first + setting("CLINCH_PROGRAMS", 800).div_ceil(share)
 }
 
 /// Runs the program of this seed. It stops at the first error, with its gates opened.
@@ -201,7 +213,7 @@ impl Program<'_> {
             }
             4 if len > 0 => {
                 note!(actor, "{name} = context {index}: adopt_buffer({len})");
-                interop::adopt_buffer(actor.shared.rig.api, gpu, &model)
+                interop::adopt_buffer(gpu, &model)
             }
             _ => {
                 note!(actor, "{name} = context {index}: upload({len})");

@@ -4,15 +4,13 @@ use clinch::{
     Channels, Context, ContextBuilder, Device, Error, In, InImage, InOut, Kernel, Lane, Local, Out, OutImage,
     Program, Result, Sampler, dynamic::Dynamic,
 };
-use clinch_sys::Table;
 use fastrand::Rng;
-use std::{ptr, sync::atomic::AtomicUsize};
+use std::sync::atomic::AtomicUsize;
 
 /// Opening contexts is slow, so this many programs in a row share theirs, and find each other's data in the pools.
 pub const SEEDS_PER_RIG: u64 = 100;
 
 pub struct Rig {
-    pub(super) api: &'static Table,
     pub(super) stations: [Station; 2],
     pub(super) has_parts: bool,
     /// In elements. It is the same on most devices, so that a seed gives the same program on them.
@@ -77,13 +75,12 @@ impl Settings {
 }
 
 impl Rig {
-    /// `device` must be one of `api`.
-    pub fn open(api: &'static Table, device: &Device, seed: u64) -> Result<Self> {
+    pub fn open(device: &Device, seed: u64) -> Result<Self> {
         let turn = seed / SEEDS_PER_RIG;
         let mut rng = Rng::with_seed(!turn);
         let settings = [turn, turn + 1].map(|turn| Settings::choose(&mut rng, turn));
         let first = settings[0].builder(device).open()?;
-        let second = if turn % 3 == 2 && clinch_sys::load().is_ok_and(|loader| ptr::eq(api, loader)) {
+        let second = if turn % 3 == 2 {
             let handles = first.lend([], |handles, []| handles)?;
             // SAFETY: `first` keeps both handles alive.
             unsafe { settings[1].builder(device).adopt(handles.context, handles.device) }?
@@ -93,7 +90,7 @@ impl Rig {
         let alignment = device.alignment().max(512) / size_of::<u32>();
         let has_parts = is_supported(first.buffer::<u32>(2 * alignment)?.split_at_mut(alignment))?;
         let stations = [Station::on(first, settings[0])?, Station::on(second, settings[1])?];
-        Ok(Self { api, stations, has_parts, alignment })
+        Ok(Self { stations, has_parts, alignment })
     }
 
     pub(super) fn station(&self, gpu: &Context) -> &Station {

@@ -1,0 +1,13 @@
+//! The library over a real driver whose calls are counted, and made to fail.
+
+mod books;
+mod bounds;
+mod failures;
+mod heap;
+#[allow(dead_code, reason = "forgetting would spoil the search for leaks")]
+#[path = "../random/program/mod.rs"]
+mod program;
+mod scenarios;
+mod spy;
+mod termination;
+mod trial;
