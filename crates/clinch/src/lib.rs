@@ -50,6 +50,7 @@ pub mod raw;
 #[cfg(doctest)]
 mod refused;
 mod schedule;
+#[cfg_attr(clinch_shuttle, path = "../../clinch-interleavings/sync.rs")]
 mod sync;
 
 pub use buffer::{Buffer, DeviceSlice, EditGuard, ReadGuard, Rect, Scope, View, ViewMut};

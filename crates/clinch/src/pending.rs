@@ -6,7 +6,7 @@ use crate::{
         self, Command, Dependencies, Dependency, HOST_STEPS, Listener, Scheduler, Ticket, Work, block_on,
         block_until, catch,
     },
-    sync::Mutex,
+    sync::{Instant, Mutex, thread},
 };
 use smallvec::smallvec;
 use std::{
@@ -14,7 +14,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{self, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 /// A short command ends sooner than another thread could be told to watch it, so a poll looks for this long.
@@ -192,7 +192,7 @@ impl<T> Future for Pending<T> {
                     return Poll::Pending;
                 }
                 // A device that is the CPU may need this very core.
-                std::thread::yield_now();
+                thread::yield_now();
             }
         }
         this.command.poll(&mut this.listener, context.waker()).map(|()| this.take())

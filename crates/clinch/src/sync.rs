@@ -1,7 +1,13 @@
-//! Locks that ignore poisoning: no user code runs under them, so a panic never leaves their data half changed.
+//! Threads, locks and the clock. Scheduling takes them from here, so that `clinch-interleavings` can put its own in.
+//!
+//! The locks ignore poisoning: no user code runs under them, so a panic never leaves their data half changed.
 
-pub(crate) use std::sync::MutexGuard;
 use std::{sync::PoisonError, time::Duration};
+pub(crate) use std::{
+    sync::{MutexGuard, OnceLock, atomic},
+    thread, thread_local,
+    time::Instant,
+};
 
 #[derive(Default)]
 pub(crate) struct Mutex<T>(std::sync::Mutex<T>);

@@ -1,12 +1,12 @@
 //! The limit on commands and bytes in flight.
 
 use super::signal::{Subscribers, Subscription};
-use crate::sync::Mutex;
-use std::{
-    cell::Cell,
-    mem,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+use crate::sync::{
+    Mutex,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    thread_local,
 };
+use std::{cell::Cell, mem};
 
 thread_local! {
     static MAY_WAIT: Cell<bool> = const { Cell::new(true) };

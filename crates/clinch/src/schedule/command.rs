@@ -7,11 +7,14 @@ use super::{
     scheduler::{Held, Ready},
     signal::{Subscribers, Subscription},
 };
-use crate::{Result, sync::Mutex};
+use crate::{
+    Result,
+    sync::{Mutex, OnceLock},
+};
 use std::{
     future::poll_fn,
     mem,
-    sync::{Arc, OnceLock},
+    sync::Arc,
     task::{Poll, Waker},
 };
 

@@ -1,11 +1,15 @@
 //! What all lanes of a context account for together: work in flight, failures and measurements.
 
 use super::Budget;
-use crate::{Error, Result, meter::Meter, sync::Mutex};
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use crate::{
+    Error, Result,
+    meter::Meter,
+    sync::{
+        Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
+use std::sync::Arc;
 
 /// A program that never looks at its errors must not run out of memory through them.
 const KEPT_FAILURES: usize = 1024;

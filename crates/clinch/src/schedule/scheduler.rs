@@ -10,16 +10,17 @@ use super::{
 use crate::{
     Error, Result,
     driver::{Operation, Queue},
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+        thread,
+    },
 };
 use std::{
     collections::{BTreeMap, VecDeque},
     future::poll_fn,
     mem,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
-    },
+    sync::Arc,
     task::{Poll, Waker},
 };
 
@@ -192,7 +193,7 @@ impl Scheduler {
             self.drain();
             !self.held.lock().is_empty()
         } {
-            std::thread::yield_now();
+            thread::yield_now();
         }
         let watchers = mem::take(&mut *self.watchers.lock());
         watchers.iter().for_each(|watcher| watcher.stop());

@@ -1,11 +1,10 @@
 //! Waking futures and blocked threads.
 
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Instant, Mutex};
 use std::{
     pin::pin,
     sync::{Arc, Weak},
     task::{Context, Poll, Wake, Waker},
-    time::Instant,
 };
 
 type Slot = Mutex<Option<Waker>>;

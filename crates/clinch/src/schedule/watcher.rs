@@ -11,17 +11,13 @@ use super::{
 use crate::{
     Result,
     driver::{Event, Status},
-    sync::Mutex,
-};
-use std::{
-    mem,
     sync::{
-        Arc,
+        Instant, Mutex,
         atomic::{AtomicBool, Ordering::SeqCst},
+        thread::{self, JoinHandle},
     },
-    thread::{self, JoinHandle},
-    time::{Duration, Instant},
 };
+use std::{mem, sync::Arc, time::Duration};
 
 const ROUND: Duration = Duration::from_millis(1);
 /// With this many commands in a round, the next periodic event is not far off.

@@ -3,7 +3,11 @@
 use super::without_waiting;
 use crate::{
     Error, Result,
-    sync::{Condvar, Mutex},
+    sync::{
+        Condvar, Instant, Mutex,
+        thread::{self, JoinHandle},
+        thread_local,
+    },
 };
 use std::{
     cell::Cell,
@@ -11,7 +15,6 @@ use std::{
     num::NonZero,
     panic::{self, AssertUnwindSafe},
     sync::LazyLock,
-    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -25,7 +28,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(10);
 /// One thread copies at about a sixth of the speed of a PCIe 5 link, and a link has two directions.
 pub(crate) fn staging_threads() -> usize {
     static THREADS: LazyLock<usize> =
-        LazyLock::new(|| (thread::available_parallelism().map_or(1, NonZero::get) * 3 / 4).clamp(2, 12));
+        LazyLock::new(|| (std::thread::available_parallelism().map_or(1, NonZero::get) * 3 / 4).clamp(2, 12));
     *THREADS
 }
 
@@ -102,7 +105,7 @@ impl Workers {
             drop(state);
             let _ = catch(job);
             state = self.state.lock();
-            let idle_since = std::time::Instant::now();
+            let idle_since = Instant::now();
             state.idle += 1;
             while state.jobs.is_empty() && idle_since.elapsed() < IDLE_LIMIT {
                 state = self.has_job.wait_for(state, IDLE_LIMIT);
