@@ -161,10 +161,12 @@ fn further_bugs_fail() {
         "contents_used_after_being_discarded",
         "invalidated_mapping_half_written",
         "kernel_run_before_the_unmap",
+        "shared_memory_left_mapped",
+        "source_reused_once_the_write_is_running",
         "argument_deleted_before_the_launch",
         "listed_barrier_taken_for_a_full_one",
     ] {
-        stress("--no-blame", &own("bugs"), &[scenario]).expect(1, "seed 1 failed");
+        stress("--no-blame", &own("bugs"), &[scenario]).expect(1, "replay it with");
     }
 }
 

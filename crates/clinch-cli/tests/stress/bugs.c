@@ -52,10 +52,29 @@ static void host_memory_used_after_its_buffer(void) {
 }
 
 static void shared_memory_read_without_a_map(void) {
-    int *shared = clSVMAlloc(rig.context, CL_MEM_READ_WRITE, 2 * BYTES, 0), one = 1;
-    OK(clEnqueueSVMMemFill(queue, shared, &one, sizeof one, 2 * BYTES, 0, NULL, NULL));
+    int *shared = clSVMAlloc(rig.context, CL_MEM_READ_WRITE, sizeof(int), 0), one = 1;
+    OK(clEnqueueSVMMemFill(queue, shared, &one, sizeof one, sizeof one, 0, NULL, NULL));
     OK(clFinish(queue));
-    EXPECT(!all_equal(shared, 2 * COUNT, 1));
+    EXPECT(*shared == 1);
+}
+
+static void shared_memory_left_mapped(void) {
+    int *shared = clSVMAlloc(rig.context, CL_MEM_READ_WRITE, BYTES, 0), one = 1;
+    OK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, shared, BYTES, 0, NULL, NULL));
+    OK(clSetKernelArgSVMPointer(add, 0, shared));
+    ARG(add, 1, one);
+    OK(clEnqueueTask(queue, add, 0, NULL, NULL));
+}
+
+static void CL_CALLBACK reuse_source(cl_event event, cl_int status, void *source) { memset(source, 0, BYTES); }
+
+static void source_reused_once_the_write_is_running(void) {
+    int *data = new_ints(COUNT, 1);
+    cl_mem buffer = filled(0);
+    cl_event written;
+    OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, BYTES, data, 0, NULL, &written));
+    OK(clSetEventCallback(written, CL_RUNNING, reuse_source, data));
+    EXPECT(holds(queue, buffer, 1));
 }
 
 static void old_result_used_during_a_read(void) {
@@ -205,6 +224,7 @@ SCENARIOS(S(new_buffer_taken_for_zeros), S(contents_used_after_being_discarded),
           S(written_through_a_mapping_for_reading), S(kernel_run_before_the_unmap),
           S(host_memory_changed_without_a_map), S(host_memory_used_after_its_buffer),
           S(shared_memory_read_without_a_map),
+          S(shared_memory_left_mapped), S(source_reused_once_the_write_is_running),
           S(old_result_used_during_a_read), S(source_filled_after_the_write), S(small_source_freed_unnoticed),
           S(argument_deleted_before_the_launch), S(flush_taken_for_a_wait),
           S(writer_overtakes_reader_on_another_queue), S(listed_barrier_taken_for_a_full_one),

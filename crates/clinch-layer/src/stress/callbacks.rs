@@ -17,6 +17,7 @@ const LONG_DELAYS: u64 = 16;
 const SHORT_DELAY: Duration = Duration::from_micros(50);
 /// A callback may need a lock that the thread which waits for it holds.
 const LONGEST_DRAIN: Duration = Duration::from_secs(1);
+const HEAD_START: Duration = Duration::from_millis(30);
 
 /// A call of the program's code.
 pub struct Callback {
@@ -95,8 +96,20 @@ fn serve() {
 
 /// Waits, within reason, until every callback that was posted has returned.
 pub fn drain() {
+    drain_within(LONGEST_DRAIN);
+}
+
+fn drain_within(limit: Duration) {
     if !IS_CALLBACK_THREAD.get() {
-        drop(DRAINED.wait_timeout_while(lock(&INBOX), LONGEST_DRAIN, |inbox| inbox.unfinished > 0));
+        drop(DRAINED.wait_timeout_while(lock(&INBOX), limit, |inbox| inbox.unfinished > 0));
+    }
+}
+
+/// Gives the `CL_SUBMITTED` and `CL_RUNNING` callbacks of a command time to finish before it really starts.
+pub fn run_ahead(callbacks: Vec<Callback>) {
+    if !callbacks.is_empty() {
+        post(callbacks);
+        drain_within(HEAD_START);
     }
 }
 

@@ -15,7 +15,7 @@ use clinch_sys::*;
 use super::callbacks::{self, Callback};
 use super::dice::{self, Dice};
 use super::driver::{Event, Gate};
-use super::loans::Loan;
+use super::loans::{self, Loan};
 use super::lock;
 use super::order::{Id, Order};
 use super::queues::Lane;
@@ -168,7 +168,7 @@ impl State {
         let lift = Lift::new().map(Arc::new);
         for id in ids {
             let Some(command) = self.commands.get_mut(id) else { continue };
-            command.loans.iter().for_each(Loan::start);
+            start.loans.extend(command.loans.iter().map(Loan::key));
             command.keeps.extend(lift.clone().map(|lift| lift as _));
             start.hooks.extend(command.before.take());
             start.gates.extend(command.gate.take());
@@ -196,6 +196,7 @@ impl State {
 #[derive(Default)]
 struct Start {
     hooks: Vec<Hook>,
+    loans: Vec<loans::Key>,
     gates: Vec<Gate>,
     callbacks: Vec<Callback>,
     last: Option<Arc<Event>>,
@@ -204,7 +205,8 @@ struct Start {
 impl Start {
     fn run(self) {
         let Some(last) = self.last else { return };
-        callbacks::post(self.callbacks);
+        callbacks::run_ahead(self.callbacks);
+        self.loans.into_iter().for_each(loans::start);
         self.hooks.into_iter().for_each(|hook| hook());
         last.on_completion(ring_for_driver);
         // Last gate first, so that the driver wakes once.

@@ -131,7 +131,8 @@ fn attach(event: usize, callback: Callback) -> Option<Callback> {
     guard.active_at = Instant::now();
     match guard.commands.get_mut(&id) {
         Some(command) if command.gate.is_some() || callback.status == CL_COMPLETE => {
-            command.callbacks.push(callback)
+            command.alone |= callback.status != CL_COMPLETE;
+            command.callbacks.push(callback);
         }
         _ => callbacks::post(vec![callback]),
     }

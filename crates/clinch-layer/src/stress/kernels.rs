@@ -14,7 +14,7 @@ use super::memory::{MEMORIES, Memory};
 use super::queues::QUEUES;
 use super::registry::{Count, Kind, Object, Registry};
 use super::submit::{Effects, Request, submit};
-use super::svm::byte_at;
+use super::svm::{self, byte_at};
 use super::{extensions, fault, lock, may, veil};
 
 static KERNELS: Registry<Kernel> = Registry::new();
@@ -82,9 +82,13 @@ fn launches(effects: &mut Effects, handle: cl_kernel) {
     let Some(kernel) = KERNELS.get(handle) else { return effects.borrows_anything() };
     let Arguments { by_index, indirect, .. } = lock(&kernel.0).clone();
     effects.keep(kernel);
-    if indirect || by_index.values().any(|argument| matches!(argument, Argument::Svm(_))) {
+    let pointer =
+        |argument: &Argument| if let Argument::Svm(pointer) = argument { Some(*pointer) } else { None };
+    let pointers: Vec<usize> = by_index.values().filter_map(pointer).collect();
+    if indirect || !pointers.is_empty() {
         effects.borrows_anything();
     }
+    svm::must_be_unmapped(effects, pointers);
     for (index, argument) in by_index {
         let alive = match argument {
             Argument::Memory(memory) => memory.upgrade().map(|memory| effects.uses_memory(memory)),

@@ -32,7 +32,8 @@ pub enum Claim {
 /// Frees a block once the last command that needs it has dropped this.
 pub type Postponed = Arc<dyn Send + Sync>;
 
-type Key = (usize, u64);
+/// Names a loan.
+pub type Key = (usize, u64);
 
 struct Book {
     /// The end of each range, and its claim.
@@ -75,13 +76,8 @@ impl Loan {
         Loan::new(0..0, Claim::Anything)
     }
 
-    /// Notes that its command starts.
-    pub fn start(&self) {
-        if let Some((_, claim @ (Claim::Command(..) | Claim::Unmap { freed: None, .. }))) =
-            lock(&BOOK).claims.get_mut(&self.0)
-        {
-            *claim = Claim::Started;
-        }
+    pub fn key(&self) -> Key {
+        self.0
     }
 
     /// Faults if its unmap's memory is gone. To be called when the program waits for that unmap.
@@ -106,6 +102,15 @@ impl Drop for Loan {
         let claim = lock(&BOOK).claims.remove(&self.0);
         OPEN_LOANS.fetch_sub(1, Relaxed);
         drop(claim);
+    }
+}
+
+/// Notes that the command of a loan starts.
+pub fn start(loan: Key) {
+    if let Some((_, claim @ (Claim::Command(..) | Claim::Unmap { freed: None, .. }))) =
+        lock(&BOOK).claims.get_mut(&loan)
+    {
+        *claim = Claim::Started;
     }
 }
 

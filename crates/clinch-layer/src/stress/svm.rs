@@ -1,18 +1,25 @@
 //! Shared virtual memory.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use clinch_model::region::{Region, Span};
 use clinch_model::stress::Freedom;
+use clinch_model::{Finding, Rule, Severity};
 use clinch_sys::*;
 
 use super::commands::enqueues;
 use super::driver::{RELEASES, info, list, real};
 use super::host::LARGEST_JUNK;
 use super::loans::{self, Claim, Loan, Postponed};
-use super::{lock, may, mind_forks, veil};
+use super::submit::Effects;
+use super::{fault, lock, may, mind_forks, veil};
 use crate::call;
+
+const SEARCHED_PAGES: usize = 16;
+const MOST_SEARCHES: usize = 32;
+const MOST_TRIES: usize = 200;
 
 /// Each allocation's size and claim, by its address.
 static ALLOCATIONS: Mutex<BTreeMap<usize, (usize, Loan)>> = Mutex::new(BTreeMap::new());
@@ -41,7 +48,7 @@ unsafe extern "system" fn allocate(
         let hides = may(Freedom::HiddenSvm) && flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0;
         let roomy = hides && (1..=LARGEST_JUNK).contains(&size) && is_one_cpu(context);
         let padded = size.saturating_add(veil::page_size() - 1);
-        match roomy.then(|| real(padded)).filter(|pointer| !pointer.is_null()) {
+        match roomy.then(|| at_start_of_page(context, padded, real)).filter(|pointer| !pointer.is_null()) {
             Some(pointer) => (pointer, Some(Region::linear(pointer as usize, padded).span())),
             None => (real(size), None),
         }
@@ -55,6 +62,50 @@ unsafe extern "system" fn allocate(
         unsafe { veil::hide(allocation, context as usize) };
     }
     pointer
+}
+
+/// Allocates until a small block starts a page, as it could not be hidden otherwise and drivers refuse to align
+/// that far. Only the first blocks of a process get this care.
+///
+/// # Safety
+/// `allocate` gives SVM of `context`.
+unsafe fn at_start_of_page(
+    context: cl_context,
+    size: usize,
+    allocate: impl Fn(usize) -> *mut c_void,
+) -> *mut c_void {
+    static SEARCHES: AtomicUsize = AtomicUsize::new(0);
+    let page = veil::page_size();
+    let searches = size <= SEARCHED_PAGES * page && SEARCHES.fetch_add(1, Relaxed) < MOST_SEARCHES;
+    let (mut pointer, mut rejected) = (allocate(size), Vec::new());
+    while searches && !(pointer as usize).is_multiple_of(page) && rejected.len() < MOST_TRIES {
+        rejected.push(pointer);
+        // Equal sizes could step over the start of every page.
+        pointer = allocate(size + rejected.len() * 128 % page);
+    }
+    // SAFETY: the caller's promise, and nothing else knows these blocks.
+    rejected.into_iter().for_each(|block| unsafe { real!(clSVMFree)(context, block) });
+    pointer
+}
+
+/// Faults as `effects`' kernel starts if the host has an allocation of `arguments` mapped for writing.
+pub fn must_be_unmapped(effects: &mut Effects, mut arguments: Vec<usize>) {
+    arguments.retain(|&pointer| veil::writer_of(pointer).is_some());
+    if arguments.is_empty() || !may(Freedom::Faults) {
+        return;
+    }
+    let launched = effects.site.clone();
+    effects.before = Some(Box::new(move || {
+        if let Some(mapped) = arguments.into_iter().find_map(|pointer| veil::writer_of(pointer)?) {
+            let message = "a kernel started while its SVM argument was mapped for writing";
+            fault(
+                Finding::new(Rule::UseWhileMapped, Severity::Error, message)
+                    .site(mapped.labelled("mapped here"))
+                    .site(launched.labelled("launched here"))
+                    .fix("order a clEnqueueSVMUnmap before the kernel"),
+            );
+        }
+    }));
 }
 
 /// # Safety
@@ -122,13 +173,15 @@ enqueues! {
     blocks by blocking => |effects| {
         effects.borrows(Region::linear(pointer as usize, size).span());
         let address = pointer as usize;
-        effects.after = Some(Box::new(move || veil::count_map(address, 1)));
+        let writes = flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0;
+        let writer = writes.then(|| effects.site.clone());
+        effects.after = Some(Box::new(move || veil::count_map(address, 1, writer)));
     };
     clEnqueueSVMUnmap(pointer: *mut c_void) => |effects| {
         effects.unmaps = true;
         effects.borrows(byte_at(pointer));
         let address = pointer as usize;
-        effects.after = Some(Box::new(move || veil::count_map(address, -1)));
+        effects.after = Some(Box::new(move || veil::count_map(address, -1, None)));
     };
     clEnqueueSVMMigrateMem(
         length: cl_uint, pointers: *const *const c_void, sizes: *const usize, flags: cl_mem_migration_flags

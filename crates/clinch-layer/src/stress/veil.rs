@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use clinch_model::Site;
 use clinch_model::region::Span;
 
 use super::lock;
@@ -17,6 +18,8 @@ struct Hidden {
     allocation: Span,
     context: usize,
     maps: usize,
+    /// The map that opened it for writing, until the next unmap.
+    writer: Option<Site>,
 }
 
 struct Veil {
@@ -53,7 +56,7 @@ impl Veil {
 pub unsafe fn hide(allocation: Span, context: usize) {
     let mut veil = lock(&VEIL);
     if veil.hidden.len() < MOST_HIDDEN {
-        let hidden = Hidden { allocation, context, maps: 0 };
+        let hidden = Hidden { allocation, context, maps: 0, writer: None };
         hidden.set_open(veil.lifts > 0);
         veil.hidden.insert(hidden.allocation.start, hidden);
     }
@@ -71,13 +74,23 @@ pub fn reveal(chosen: impl Fn(&Span, usize) -> bool) {
 }
 
 /// Counts a map, or with -1 an unmap, of the allocation around `address`.
-pub fn count_map(address: usize, change: isize) {
+pub fn count_map(address: usize, change: isize, writer: Option<Site>) {
     let mut veil = lock(&VEIL);
     let lifted = veil.lifts > 0;
     if let Some(hidden) = veil.hidden.values_mut().find(|hidden| hidden.allocation.contains(&address)) {
         hidden.maps = hidden.maps.saturating_add_signed(change);
+        hidden.writer = writer;
         hidden.set_open(lifted || hidden.maps > 0);
     }
+}
+
+/// `None` unless `address` is in a hidden allocation. Then the map by which the host is writing it, if any.
+pub fn writer_of(address: usize) -> Option<Option<Site>> {
+    let veil = lock(&VEIL);
+    veil.hidden
+        .values()
+        .find(|hidden| hidden.allocation.contains(&address))
+        .map(|hidden| hidden.writer.clone())
 }
 
 /// Keeps all hidden memory open while it lasts.
