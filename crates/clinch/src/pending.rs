@@ -191,8 +191,9 @@ impl<T> Future for Pending<T> {
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-                // A device that is the CPU may need this very core.
-                thread::yield_now();
+                if this.scheduler.on_host_cores {
+                    thread::yield_now();
+                }
             }
         }
         this.command.poll(&mut this.listener, context.waker()).map(|()| this.take())

@@ -2,14 +2,14 @@
 
 use super::ContextBuilder;
 use crate::{
-    Device, Result,
+    Device, DeviceKind, Result,
     driver::{self, Queue},
     image::Samplers,
     memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
     meter::Meter,
     program::Cache,
     schedule::{self, Budget, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, Ticket, Work},
-    sync::Mutex,
+    sync::{Mutex, MutexGuard},
 };
 use std::sync::Arc;
 
@@ -48,7 +48,7 @@ impl Core {
 
         let reclaimable = Arc::downgrade(&pool);
         let reclaim = Box::new(move || reclaimable.upgrade().into_iter().for_each(|pool| pool.trim_to(0)));
-        let scheduler = Arc::new(Scheduler::new(ledger.clone(), reclaim));
+        let scheduler = Arc::new(Scheduler::new(ledger.clone(), device.kind() == DeviceKind::Cpu, reclaim));
         let lane = |name: &str| scheduler.add_lane(|_| name.into(), Queue::new(&raw, settings.profiling)?);
         let lanes = || Ok((lane("upload")?, lane("compute")?, lane("download")?));
         let lanes: Result<_> = lanes();
@@ -102,14 +102,7 @@ impl Core {
         work: &mut Work,
     ) -> Result<Arc<Command>> {
         let mut after = Dependencies::new();
-        let mut _turn = None;
-        if gather(uses, &mut after)? {
-            _turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
-            let lane = if let Work::Device { lane, .. } = &*work { lane } else { &self.compute };
-            uses.iter().try_for_each(|access| self.zero(access, lane))?;
-            after.clear();
-            gather(uses, &mut after)?;
-        }
+        let _turn = if gather(uses, &mut after)? { self.zero_first(uses, work, &mut after)? } else { None };
         if let Some(also) = also {
             after.push(also);
         }
@@ -118,7 +111,21 @@ impl Core {
         Ok(command)
     }
 
+    /// Zeroes what the uses need, and gathers their dependencies anew. A reader keeps its turn until it is recorded.
     #[cold]
+    fn zero_first(
+        &self,
+        uses: &[Use<'_>],
+        work: &Work,
+        after: &mut Dependencies,
+    ) -> Result<Option<MutexGuard<'_, ()>>> {
+        let turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
+        let lane = if let Work::Device { lane, .. } = work { lane } else { &self.compute };
+        uses.iter().try_for_each(|access| self.zero(access, lane))?;
+        after.clear();
+        gather(uses, after).map(|_| turn)
+    }
+
     fn zero(&self, access: &Use<'_>, lane: &Arc<Lane>) -> Result<()> {
         for (operation, bytes) in access.object.zeroing_for(access) {
             let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());

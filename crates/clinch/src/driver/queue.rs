@@ -42,7 +42,19 @@ impl Queue {
     /// Enqueues a command without an event.
     #[inline]
     pub(crate) fn enqueue(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<()> {
-        self.enqueue_into(operation, after, ptr::null_mut())
+        let (Operation::Launch(launch), []) = (operation, after) else {
+            return self.enqueue_into(operation, after, ptr::null_mut());
+        };
+        // The commonest command by far takes the shortest way.
+        let slot = Slot {
+            api: self.context.api(),
+            queue: self.raw(),
+            waits: 0,
+            list: ptr::null(),
+            event: ptr::null_mut(),
+        };
+        // SAFETY: the queue outlives the call.
+        unsafe { launch.enqueue(slot) }
     }
 
     pub(crate) fn enqueue_with_event(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<Event> {

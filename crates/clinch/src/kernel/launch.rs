@@ -90,6 +90,7 @@ impl Declaration {
         Ok(Pending::of(&core.scheduler, command))
     }
 
+    #[inline]
     fn ensure_context(&self, values: &[Value<'_>]) -> Result<()> {
         let foreign = values.iter().position(|value| match value {
             Value::Sampler(sampler) => sampler.context != *self.program.context(),
@@ -99,6 +100,7 @@ impl Declaration {
         foreign.map_or(Ok(()), |index| Err(Error::WrongContext { what: what(index) }))
     }
 
+    #[inline]
     fn choose_group(&self, grid: &Grid) -> Option<[usize; 3]> {
         let items = grid.global()[0];
         let group = self.favourite_group?.min(items);
@@ -106,6 +108,7 @@ impl Declaration {
     }
 
     /// The number of elements that the kernel uses of this argument, if it has that many.
+    #[inline]
     fn extent(&self, index: usize, grid: &Grid, values: &[Value<'_>]) -> Result<usize> {
         let value = &values[index];
         let (mut needed, mut len) = (None, value.len(self.roles[index].element_size()));
@@ -135,6 +138,7 @@ impl Declaration {
 }
 
 /// `written` is how many elements an `Out` is vouched to set.
+#[inline]
 fn access<'a>(region: &Region<'a>, role: Role, written: Option<usize>) -> Use<'a> {
     match (role, written) {
         (Role::In(_) | Role::InImage(_), _) => region.read(),

@@ -82,9 +82,10 @@ impl PinnedPool {
             mode: MapMode::Edit,
             address: address.clone(),
         };
-        self.queue.enqueue(&map, &[])?;
+        let event = self.queue.enqueue_with_event(&map, &[])?;
         let mapped = Mapped { memory, start: *address.get().expect("an enqueued map has an address") };
-        if let Err(error) = self.queue.finish() {
+        // Only its event tells whether the map worked.
+        if let Err(error) = event.wait("mapping pinned memory") {
             self.unmap(&mapped);
             return Err(error);
         }

@@ -97,19 +97,23 @@ impl Command {
         }
     }
 
+    #[inline]
     pub(crate) fn place(&self) -> Option<&Place> {
         self.place.get()
     }
 
     /// Whether it is known to be done. This does not ask the driver.
+    #[inline]
     pub(crate) fn is_done(&self) -> bool {
         self.outcome.get().is_some()
     }
 
+    #[inline]
     pub(crate) fn has_succeeded(&self) -> bool {
         matches!(self.outcome.get(), Some(Outcome::Succeeded))
     }
 
+    #[inline]
     pub(super) fn failure(&self) -> Option<&Arc<Failure>> {
         match self.outcome.get()? {
             Outcome::Succeeded => None,

@@ -31,15 +31,18 @@ fn add(dependencies: &mut Dependencies, commands: &[Arc<Command>], needs_result:
 }
 
 impl History {
+    #[inline]
     pub(crate) fn before_read(&self, dependencies: &mut Dependencies) {
         add(dependencies, &self.writes, true);
     }
 
+    #[inline]
     pub(crate) fn before_write(&self, keeps_contents: bool, dependencies: &mut Dependencies) {
         add(dependencies, &self.writes, keeps_contents);
         add(dependencies, &self.reads, false);
     }
 
+    #[inline]
     pub(crate) fn record_read(&mut self, command: &Arc<Command>) {
         if self.reads.last().is_some_and(|last| Arc::ptr_eq(last, command)) {
             return;
@@ -50,6 +53,7 @@ impl History {
         }
     }
 
+    #[inline]
     pub(crate) fn record_write(&mut self, command: &Arc<Command>) {
         self.reads.clear();
         if !matches!(&*self.writes, [last] if Arc::ptr_eq(last, command)) {

@@ -90,8 +90,8 @@ impl Lane {
         let elsewhere = |earlier: &Dependency| {
             earlier.command.place().is_some_and(|place| !Arc::ptr_eq(&place.lane, self))
         };
-        let (events, crossings) =
-            if after.iter().any(elsewhere) { self.events_for(after) } else { Default::default() };
+        let crossing = after.iter().any(elsewhere).then(|| self.events_for(after));
+        let events = crossing.as_ref().map_or(&[][..], |(events, _)| events);
         let mut state = self.state.lock();
         self.ledger.ensure_usable()?;
         let idle = state.timeline.entries.is_empty();
@@ -99,9 +99,9 @@ impl Lane {
         let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker);
         let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
         let event = if urgent || state.expects_question || self.ledger.checked {
-            Some(queue.enqueue_with_event(new.operation, &events)?)
+            Some(queue.enqueue_with_event(new.operation, events)?)
         } else {
-            queue.enqueue(new.operation, &events).map(|()| None)?
+            queue.enqueue(new.operation, events).map(|()| None)?
         };
         self.ledger.meter.count(new.operation);
         (state.expects_question, state.submitted) = (false, state.submitted + 1);
@@ -109,8 +109,8 @@ impl Lane {
         let command = state.timeline.add(self, new, event);
         let number = state.timeline.tail();
         state.flushed = state.flushed.min(number - 1);
-        for place in crossings {
-            state.note_crossing(number, place);
+        if let Some((_, places)) = crossing {
+            places.into_iter().for_each(|place| state.note_crossing(number, place));
         }
         // An idle device starts at once. Behind other work, the watcher's next round is soon enough.
         if urgent || idle {

@@ -42,6 +42,8 @@ impl Work {
 
 pub(crate) struct Scheduler {
     pub(crate) ledger: Arc<Ledger>,
+    /// Whether the device is the CPU, and so may need the core of a thread that spins.
+    pub(crate) on_host_cores: bool,
     watchers: Mutex<Vec<Arc<Watcher>>>,
     /// Every command that is neither in a lane nor done, oldest first.
     held: Mutex<BTreeMap<u64, (Arc<Command>, Ticket)>>,
@@ -51,9 +53,14 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(ledger: Arc<Ledger>, reclaim: Box<dyn Fn() + Send + Sync>) -> Self {
+    pub(crate) fn new(
+        ledger: Arc<Ledger>,
+        on_host_cores: bool,
+        reclaim: Box<dyn Fn() + Send + Sync>,
+    ) -> Self {
         Self {
             ledger,
+            on_host_cores,
             watchers: Mutex::default(),
             held: Mutex::default(),
             next_id: AtomicU64::new(0),
