@@ -105,8 +105,11 @@ impl<T> OnceLock<T> {
 /// Gives shuttle's thread-locals the shorthands that the standard ones have for a `Cell`.
 pub(crate) struct Local<T: 'static>(pub(crate) &'static thread::LocalKey<Cell<T>>);
 
-impl<T: Copy> Local<T> {
-    pub(crate) fn get(&self) -> T {
+impl<T> Local<T> {
+    pub(crate) fn get(&self) -> T
+    where
+        T: Copy,
+    {
         self.0.with(Cell::get)
     }
 

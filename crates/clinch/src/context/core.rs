@@ -8,8 +8,11 @@ use crate::{
     memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
     meter::Meter,
     program::Cache,
-    schedule::{self, Budget, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, Ticket, Work},
-    sync::{Mutex, MutexGuard},
+    schedule::{
+        self, Budget, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, SubmitGuard, SubmitLock,
+        Ticket, Work,
+    },
+    sync::Mutex,
 };
 use std::sync::Arc;
 
@@ -28,7 +31,7 @@ pub(crate) struct Core {
     pub(crate) cache: Option<Cache>,
     pub(crate) samplers: Samplers,
     /// Zeroing is the one write that shared references can cause, so those that might cause it take turns.
-    zeroing: Mutex<()>,
+    zeroing: SubmitLock<()>,
     pub(crate) raw: Arc<driver::Context>,
 }
 
@@ -59,7 +62,7 @@ impl Core {
             cache: settings.cache_dir.map(|folder| Cache::new(folder, settings.cache_limit)),
             spare_lanes: Mutex::default(),
             samplers: Samplers::default(),
-            zeroing: Mutex::default(),
+            zeroing: SubmitLock::default(),
             device,
             ledger,
             scheduler,
@@ -118,7 +121,7 @@ impl Core {
         uses: &[Use<'_>],
         work: &Work,
         after: &mut Dependencies,
-    ) -> Result<Option<MutexGuard<'_, ()>>> {
+    ) -> Result<Option<SubmitGuard<'_, ()>>> {
         let turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
         let lane = if let Work::Device { lane, .. } = work { lane } else { &self.compute };
         uses.iter().try_for_each(|access| self.zero(access, lane))?;

@@ -7,7 +7,7 @@ use crate::{
     buffer::{Opening, byte_range},
     driver::MapMode,
     memory::{Mapping, Object, Operand, Region, byte_len},
-    sync::Mutex,
+    schedule::SubmitLock,
 };
 use copied::HostCopy;
 use std::{
@@ -53,8 +53,8 @@ crate::debug!([T] Mirror<T>, |mirror| len: mirror.len);
 
 pub(crate) enum HostSide {
     /// The host maps the device's buffer. Between pushes the spare capacity stays mapped, from the given byte on.
-    Shared(Mutex<Option<(usize, Arc<Mapping>)>>),
-    Copied(Mutex<HostCopy>),
+    Shared(SubmitLock<Option<(usize, Arc<Mapping>)>>),
+    Copied(SubmitLock<HostCopy>),
 }
 
 impl HostSide {
@@ -81,12 +81,12 @@ impl Context {
     pub fn mirror<T: Element>(&self, mut elements: Vec<T>) -> Result<Mirror<T>> {
         if self.core.shares_memory {
             let device = Buffer::of(Object::host_visible(self, byte_len::<T>(elements.len())?)?);
-            let mut mirror = Mirror { host: HostSide::Shared(Mutex::default()), device, len: 0 };
+            let mut mirror = Mirror { host: HostSide::Shared(SubmitLock::default()), device, len: 0 };
             return mirror.extend_from_slice(&elements).map(|()| mirror);
         }
         elements.shrink_to(self.device().max_buffer_size() as usize / byte_len::<T>(1)?);
         let (device, len) = (self.buffer(elements.capacity())?, elements.len());
-        Ok(Mirror { host: HostSide::Copied(Mutex::new(HostCopy::of(elements))), device, len })
+        Ok(Mirror { host: HostSide::Copied(SubmitLock::new(HostCopy::of(elements))), device, len })
     }
 }
 

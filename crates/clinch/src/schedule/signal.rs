@@ -35,9 +35,10 @@ impl Subscribers {
         self.0.push(new.clone());
     }
 
-    /// Runs the executors' code, so call it with no lock held.
+    /// Runs the executors' code, so call it with no lock held but a `SubmitLock`.
     pub(crate) fn wake(self) {
-        for slot in self.0.iter().filter_map(|subscription| subscription.0.upgrade()) {
+        let Some(due) = super::submit_lock::postpone(self) else { return };
+        for slot in due.0.iter().filter_map(|subscription| subscription.0.upgrade()) {
             let waker = slot.lock().take();
             let _ = super::catch(|| waker.map(Waker::wake));
         }
