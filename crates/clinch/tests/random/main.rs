@@ -63,6 +63,6 @@ fn programs_give_the_results_of_running_in_order() {
 
 /// These leak on purpose.
 #[test]
-fn so_do_programs_that_forget_things() {
+fn so_do_programs_with_forgotten_futures_and_guards() {
     run_all(seeds(8), Forgetting::Sometimes);
 }
