@@ -10,7 +10,7 @@ const MODES: &[(Mode, Install)] = &[
     (Mode::Stress, crate::stress::install),
     (Mode::Trace, crate::trace::install_commands),
     (Mode::Check, crate::check::install),
-    // This half only takes notes, and must not see the calls that `check` makes for itself.
+    // Unless `check` has put this half into its own table.
     (Mode::Trace, crate::trace::install_calls),
 ];
 

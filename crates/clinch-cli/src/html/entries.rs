@@ -1,5 +1,7 @@
 //! The page's list: findings, or habits that cost time, each with its places on the timeline.
 
+use std::collections::HashMap;
+
 use clinch_model::{Rule, Severity};
 use serde::Serialize;
 
@@ -83,7 +85,7 @@ pub fn of_findings(timeline: &Timeline, findings: &[Finding], stacks: &mut Stack
         calls.sort_by_key(|&call| timeline.calls[call].number);
         (process.id, calls)
     });
-    let by_number: std::collections::HashMap<_, _> = by_number.collect();
+    let by_number: HashMap<_, _> = by_number.collect();
     let entry = |finding: &Finding| {
         let calls = by_number.get(&finding.process).map_or(&[][..], Vec::as_slice);
         let marks = finding.sites.iter().map(|site| Mark::new(site, locate(timeline, calls, site), stacks));

@@ -76,13 +76,10 @@ fn microseconds(time: Time) -> f64 {
 pub fn write(path: &Path, timeline: &Timeline, summary: &Summary) -> Result<()> {
     let write = || {
         let mut out = BufWriter::new(File::create(path)?);
-        write!(
-            out,
-            "{{\"displayTimeUnit\":\"ns\",\n\"otherData\":{},\n\"traceEvents\":[",
-            about(timeline, summary)
-        )?;
+        // Some versions of Perfetto stop at a key that they do not know, or take `displayTimeUnit` for that of `ts`.
+        out.write_all(b"{\"traceEvents\":[")?;
         Events { out: &mut out, timeline, rows: BTreeMap::new(), written: 0 }.write_all()?;
-        out.write_all(b"\n]}\n")?;
+        writeln!(out, "\n],\n\"otherData\":{}}}", about(timeline, summary))?;
         out.flush()
     };
     write().with_context(|| format!("cannot write {}", path.display()))

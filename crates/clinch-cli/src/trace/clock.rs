@@ -43,18 +43,23 @@ impl Clock {
     }
 }
 
+/// A driver with no clock answers with zeros. For a migration that moves nothing, NVIDIA's gives no time of
+/// queueing, and the start and end of some earlier command.
+fn are_sound(times: &DeviceTimes) -> bool {
+    0 < times.queued && times.queued <= times.start && times.start <= times.end
+}
+
 /// Gives one process's commands their times and rows.
 pub fn place(timeline: &mut Timeline, commands: Range<usize>, timed: Vec<(usize, DeviceTimes)>) {
     let mut by_device = BTreeMap::<_, Vec<_>>::new();
-    for (command, times) in timed {
+    for (command, times) in timed.into_iter().filter(|(_, times)| are_sound(times)) {
         by_device.entry(timeline.device_of(&timeline.commands[command])).or_default().push((command, times));
     }
     for timed in by_device.into_values() {
         let origin = timed[0].1.start;
         let since = |time: u64| time.wrapping_sub(origin) as Time;
-        let clock = Clock::fit(timed.iter().map(|&(command, DeviceTimes { queued, start, .. })| {
-            let queued = if (1..=start).contains(&queued) { queued } else { start };
-            (since(queued), timeline.calls[timeline.commands[command].call].start)
+        let clock = Clock::fit(timed.iter().map(|&(command, times)| {
+            (since(times.queued), timeline.calls[timeline.commands[command].call].start)
         }));
         for (command, times) in timed {
             let command = &mut timeline.commands[command];
@@ -105,6 +110,12 @@ mod tests {
         for device in (0..10_000_000_000).step_by(77_777_777) {
             assert!((0..1_200).contains(&(host_of(device) - clock.host_time(device))), "at {device}");
         }
+    }
+
+    #[test]
+    fn borrowed_or_missing_times_are_not_believed() {
+        let sound = |queued, start, end| are_sound(&DeviceTimes { queued, start, end });
+        assert!(sound(5, 5, 5) && !sound(0, 0, 0) && !sound(0, 8, 9) && !sound(10, 8, 9));
     }
 
     #[test]

@@ -68,12 +68,14 @@ pub struct Replay<'a> {
     timed: Vec<(usize, DeviceTimes)>,
     unseen: BTreeSet<String>,
     latest: Time,
+    first_edge: usize,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(timeline: &'a mut Timeline, symbols: &'a mut Symbolizer, process: Process) -> Replay<'a> {
         let names = timeline.names.iter().cloned().zip(0..).collect();
         Replay {
+            first_edge: timeline.edges.len(),
             timeline,
             symbols,
             process,
@@ -136,9 +138,7 @@ impl<'a> Replay<'a> {
             Entry::Finished { number, status, times } => {
                 let command = self.unfinished.remove(&number)?;
                 self.timeline.commands[command].fate = if status < 0 { Fate::Failed } else { Fate::Untimed };
-                // A driver with no clock answers with zeros.
-                let sound = times.filter(|times| 0 < times.start && times.start <= times.end);
-                self.timed.extend(sound.map(|times| (command, times)));
+                self.timed.extend(times.map(|times| (command, times)));
             }
             Entry::Queue { handle, out_of_order, device, name, shares_memory } => {
                 let (process, devices) = (self.timeline.processes.len(), &mut self.timeline.devices);
@@ -310,6 +310,27 @@ impl<'a> Replay<'a> {
         before.any(|(start, lengths)| lengths.iter().any(|&length| ((address - start) as u64) < length))
     }
 
+    /// Marks as over what a wait has shown to be, since a driver may let the status of an event lag behind.
+    fn believe_waits(&mut self) {
+        let Timeline { calls, commands, edges, lanes, .. } = &mut *self.timeline;
+        let awaited = edges[self.first_edge..].iter().filter_map(|edge| match (edge.from, edge.to) {
+            (Node::Command(command), Node::Call(call)) if calls[call].status == Some(0) => Some(command),
+            _ => None,
+        });
+        let awaited: BTreeSet<_> = awaited.collect();
+        let mut drained = BTreeSet::new();
+        for index in self.process.commands.clone().rev() {
+            let command = &mut commands[index];
+            let over = awaited.contains(&index) || drained.contains(&command.lane);
+            if over && lanes[command.lane].queue.is_some_and(|queue| !queue.out_of_order) {
+                drained.insert(command.lane);
+            }
+            if over && command.fate == Fate::Unfinished {
+                command.fate = Fate::Untimed;
+            }
+        }
+    }
+
     pub fn finish(mut self) {
         // How long a call hung is unknown. It is drawn long enough to be seen.
         let first = self.timeline.calls.get(self.process.calls.start).map_or(0, |call| call.start);
@@ -318,12 +339,13 @@ impl<'a> Replay<'a> {
             self.timeline.calls[open.call].end = beyond;
             open.attempt.and_then(|attempt| self.enqueue(open.call, attempt));
         }
-        for UserEvent { setter, waiters } in self.user_events {
+        for UserEvent { setter, waiters } in std::mem::take(&mut self.user_events) {
             let edges = waiters.into_iter().filter_map(|to| Some(Edge { from: Node::Call(setter?), to }));
             self.timeline.edges.extend(edges);
         }
         self.process.calls.end = self.timeline.calls.len();
         self.process.commands.end = self.timeline.commands.len();
+        self.believe_waits();
         clock::place(self.timeline, self.process.commands.clone(), self.timed);
         if !self.unseen.is_empty() {
             let functions = Vec::from_iter(self.unseen).join(", ");

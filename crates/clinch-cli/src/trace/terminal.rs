@@ -39,8 +39,8 @@ fn show_table(table: &Table) {
     let (shown, rest) = table.rows.split_at(table.rows.len().min(MOST_ROWS));
     for row in shown {
         let moved = if row.moved.is_empty() { String::new() } else { format!(", {}", row.moved) };
-        text +=
-            &format!("{:>11} {:>9} x {}{moved}\n", units::time(row.time), row.count, printable(&row.name));
+        let time = if row.time > 0 { units::time(row.time) } else { "-".into() };
+        text += &format!("{time:>11} {:>9} x {}{moved}\n", row.count, printable(&row.name));
     }
     if !rest.is_empty() {
         let (time, count) =

@@ -193,6 +193,14 @@ impl Timeline {
             .filter(move |command| command.fate == Fate::Timed && self.device_of(command) == device)
     }
 
+    /// What a call cost: the time of its command on the device if that is known, and else its own.
+    pub fn cost(&self, call: usize) -> Time {
+        let command = self.calls[call].command.map(|command| &self.commands[command]);
+        command
+            .filter(|command| command.fate == Fate::Timed)
+            .map_or(self.calls[call].duration(), Command::duration)
+    }
+
     /// A call as a place in the source.
     pub fn site(&self, call: usize) -> Site {
         let call = &self.calls[call];

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use clinch_model::trace::Kind;
+use clinch_model::region::intersect;
+use clinch_model::trace::{Content, Kind};
 
 use super::intervals::Intervals;
 use super::timeline::{Command, Fate, Node, Time, Timeline};
@@ -157,7 +158,7 @@ impl Finder<'_> {
         let large = || commands.iter().filter(|command| command.pageable && command.bytes >= LARGE_TRANSFER);
         let instances = large().map(|command| Instance {
             call: command.call,
-            time: command.duration(),
+            time: self.timeline.cost(command.call),
             bytes: command.bytes,
         });
         let (places, time) = self.places(instances.collect(), HABIT, |place| {
@@ -185,11 +186,11 @@ impl Finder<'_> {
 
     /// Uploads of bytes that the process has uploaded before.
     fn repeats(&self) -> Waste {
-        let Timeline { calls, commands, lanes, .. } = self.timeline;
+        let Timeline { calls, lanes, .. } = self.timeline;
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (index, content) in self.ready_uploads() {
             let call = &calls[index];
-            let time = call.command.map_or(call.duration(), |command| commands[command].duration());
+            let time = self.timeline.cost(index);
             let instance = Instance { call: index, time, bytes: content.bytes as u64 };
             alike
                 .entry((lanes[call.lane].process, content.sample))
@@ -226,7 +227,7 @@ impl Finder<'_> {
     }
 
     /// The uploads whose source no download was still due to fill when it was hashed.
-    fn ready_uploads(&self) -> impl Iterator<Item = (usize, clinch_model::trace::Content)> {
+    fn ready_uploads(&self) -> impl Iterator<Item = (usize, Content)> {
         let Timeline { calls, commands, uploads, .. } = self.timeline;
         let (mut downloads, mut looked_at) = (VecDeque::<&Command>::new(), 0);
         uploads.iter().copied().filter(move |&(call, _)| {
@@ -239,7 +240,7 @@ impl Finder<'_> {
             !downloads.iter().any(|download| {
                 (download.fate != Fate::Timed || download.end > calls[call].end)
                     && !calls[download.call].blocks
-                    && clinch_model::region::intersect(&span(download), &span(&commands[index])).is_some()
+                    && intersect(&span(download), &span(&commands[index])).is_some()
             })
         })
     }

@@ -9,7 +9,7 @@ use clinch_model::StackId;
 use clinch_model::trace::{Entry, RETURNED_NULL};
 use clinch_sys::*;
 
-use super::{log, now};
+use super::{BELOW, log, now};
 use crate::{call, guard};
 
 /// Queries from one place that follow each other this closely are one entry, or a polling loop would fill the log.
@@ -18,7 +18,7 @@ const POLLING_NANOSECONDS: u64 = 100_000;
 /// How far the log may lag behind such a loop.
 const LAG_NANOSECONDS: u64 = 1_000_000;
 
-static NEXT: OnceLock<&'static Table> = OnceLock::new();
+static NEXT: OnceLock<Table> = OnceLock::new();
 
 /// The latest of a run of equal queries.
 #[derive(Clone, Copy)]
@@ -130,14 +130,16 @@ macro_rules! first {
 
 macro_rules! note_every_call {
     ($($slot:literal $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
-        /// Installs the half that is nearest the program.
-        pub fn install(next: &'static Table) -> Table {
+        /// Installs the half that is nearest the program, if the other is there and this one is not yet.
+        pub fn install(next: &Table) -> Table {
             $(unsafe extern "system" fn $name($($parameter: $type),*) -> $result {
                 let next = NEXT.get().and_then(|next| next.$name).expect("every slot is filled");
                 // SAFETY: the arguments are the program's, for this very function.
                 noted($slot, stringify!($name), first!($($parameter)*), || unsafe { next($($parameter),*) })
             })*
-            NEXT.get_or_init(|| next);
+            if BELOW.get().is_none() || NEXT.set(*next).is_err() {
+                return *next;
+            }
             Table { $($name: Some($name),)* ..*next }
         }
     };

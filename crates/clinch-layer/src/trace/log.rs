@@ -60,6 +60,14 @@ pub fn mention(stack: StackId) {
     }
 }
 
+/// The limit that `ulimit -f` sets. Going past it would kill the program.
+fn largest_file() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` may be written.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur as usize
+}
+
 impl Log {
     fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.encoded.clear();
@@ -79,8 +87,12 @@ impl Log {
 
     /// Maps a new chunk in place of the last. The file is opened anew, since the program may close what it likes.
     fn grow(&mut self) -> io::Result<()> {
-        if self.chunks == MOST_CHUNKS {
-            return Err(io::Error::other(format!("it reached {} MiB", (MOST_CHUNKS * CHUNK_BYTES) >> 20)));
+        let most = MOST_CHUNKS.min(largest_file() / CHUNK_BYTES);
+        if self.chunks >= most {
+            return Err(io::Error::other(format!(
+                "it reached its limit of {} MiB",
+                (most * CHUNK_BYTES) >> 20
+            )));
         }
         let first = self.chunks == 0;
         if first {

@@ -1,7 +1,7 @@
 //! Records the program's calls, and when the device ran its commands.
 //!
-//! There are two halves, with the checker between them if it runs. [`calls`] is nearest the program and only
-//! takes notes. The other half is nearest the driver: it turns profiling on, gives every command an event, and
+//! There are two halves, with the checker between them if it runs, so that its own calls are not taken for the
+//! program's. [`calls`] only takes notes. The other half is nearest the driver: it turns profiling on, gives every command an event, and
 //! hides both. Everything goes straight into a [`log`] that outlives a crash.
 
 mod calls;

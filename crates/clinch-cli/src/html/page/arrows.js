@@ -46,7 +46,8 @@ function drawDependencies(pen, visible) {
     ...(waiters.get(item) ?? []).filter((to) => !commands.has(to)).map((to) => [item, to]),
   ]);
   if (edges.length > MOST_ARROWS) return;
-  for (const [from, to] of edges) {
+  // A wait of the host for what was long over held nothing up.
+  for (const [from, to] of edges.filter(([from, to]) => isCommand(to) || items.end[from] >= items.start[to])) {
     pen.globalAlpha = isCommand(to) ? 0.6 : 0.3;
     drawWait(pen, from, to, { hue: isCommand(to) ? "ink" : "faint" });
   }
@@ -110,9 +111,12 @@ function drawEntry(pen, entry) {
   }
   const [first, second] = [marks[0]?.at, marks[entry.primary || marks.length - 1]?.at];
   if (page.tool === "check" && first && second && first !== second) drawMissing(pen, entry, first, second);
-  marks.forEach(({ at }, index) => {
+  marks.forEach(({ at, function: name }, index) => {
     const box = at && boxOf(at);
-    if (box) pill(pen, `${index + 1}`, box.left - 13, box.middle, level);
+    if (!box) return;
+    const inside = page.tool === "trace" && box.right - box.left > 30;
+    pill(pen, `${index + 1}`, inside ? box.right - 13 : box.left - (box.right - box.left > 4 ? 13 : 19), box.middle, level);
+    if (at.item === null) write(pen, level, name || "host code", box.left + 11, box.middle + 0.5);
   });
 }
 

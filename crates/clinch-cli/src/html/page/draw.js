@@ -52,10 +52,11 @@ function drawItem(pen, item) {
   if (style.trouble) rectangle(pen, "error", left, box.bottom - 3, Math.max(width - 1, 2), 3);
   const room = right - Math.max(left, GUTTER) - 9;
   if (room < 22) return;
-  const size = style.bytes && room > 110 ? ` ${bytesText(style.bytes)}` : "";
-  const name = room < 170 && !style.kind ? style.name.replace(/^cl(Enqueue)?/, "") : style.name;
-  const text = `${name}${size}${style.count > 1 ? ` ×${countText(style.count)}` : ""}${style.trouble ? `: ${style.trouble}` : ""}`;
-  write(pen, "on-bar", text, Math.max(left, GUTTER) + 4, box.middle + 0.5, room);
+  const extras = [style.bytes && bytesText(style.bytes), style.count > 1 && `×${countText(style.count)}`, style.trouble];
+  const full = [style.name, ...extras.filter(Boolean)].join(" ");
+  const short = style.kind ? style.name : style.name.replace(/^cl(Enqueue)?/, "");
+  const text = pen.measureText(full).width <= room ? full : short;
+  write(pen, pen.globalAlpha < 1 ? "ink" : "on-bar", text, Math.max(left, GUTTER) + 4, box.middle + 0.5, room);
 }
 
 /** Stands for what has a moment but no known length. */

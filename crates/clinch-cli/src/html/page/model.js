@@ -22,9 +22,11 @@ const items = {
 const awaited = new Map();
 const waiters = new Map();
 
+const SHARED_HUES = { fill: "copy", migrate: "copy", unmap: "map" };
+
 const styleOf = (item) => styles[items.style[item]];
 const isCommand = (item) => item >= callCount;
-const hueOf = (style) => style.kind ?? (style.blocks ? "blocked" : "call");
+const hueOf = (style) => SHARED_HUES[style.kind] ?? style.kind ?? (style.blocks ? "blocked" : "call");
 const withPartner = (item) => (items.partner[item] < 0 ? [item] : [item, items.partner[item]]);
 
 function callAt(ordinal) {
@@ -110,8 +112,13 @@ function realAxis() {
 function stepsAxis() {
   const times = moments();
   const positions = new Float64Array(times.length);
-  for (let index = 1; index < times.length; index++) {
-    positions[index] = positions[index - 1] + 0.1 + Math.log10(1 + (times[index] - times[index - 1]) / 1000);
+  const [starts, ends] = [items.start, items.end].map((column) => column.slice(callCount).sort());
+  for (let index = 1, begun = 0, ended = 0; index < times.length; index++) {
+    while (starts[begun] < times[index]) begun++;
+    while (ends[ended] < times[index]) ended++;
+    // Commands are what the page is about, so they get more room than what lies between them.
+    const weight = begun > ended ? 3 : 1;
+    positions[index] = positions[index - 1] + weight * (0.1 + Math.log10(1 + (times[index] - times[index - 1]) / 1000));
   }
   const position = (time) => interpolate(times, positions, time);
   const time = (place) => interpolate(positions, times, place);

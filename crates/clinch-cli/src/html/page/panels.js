@@ -8,6 +8,9 @@ const HINT =
 
 const placeOf = (stack) => page.stacks[stack][0]?.place ?? "";
 
+/** Places on the timeline, and the calls that enqueued those that are commands. */
+const withCalls = (places) => places.flatMap((at) => (at.item === null ? [at] : withPartner(at.item).map((item) => ({ item }))));
+
 function swatch(hue) {
   const element = make("span.swatch");
   element.style.background = `var(--${hue})`;
@@ -80,7 +83,7 @@ function itemDetails(item) {
 function markCard(mark, index) {
   const heading = [make("span.badge", `${index + 1}`), prose(mark.label)];
   const head = mark.at
-    ? button("", () => reveal([mark.at], 2), heading)
+    ? button("", () => reveal(withCalls([mark.at]), 2), heading)
     : make("p", heading, make("span.faint", " (not on the timeline)"));
   return make("div.card", head, sourceOf(mark.stack));
 }
@@ -122,8 +125,8 @@ function chooseEntry(index) {
   showDetails();
   const places = entry?.marks.map((mark) => mark.at).filter(Boolean) ?? [];
   // The places of a habit have nothing to do with each other, so the dearest is shown with a few turns of its loop.
-  if (page.tool === "check") reveal(places, 0.3);
-  else reveal(places.slice(0, 1), 4);
+  if (page.tool === "check") reveal(withCalls(places), 0.2);
+  else reveal(withCalls(places.slice(0, 1)), 4);
 }
 
 function tableOf({ title, remark, rows }) {
@@ -131,8 +134,8 @@ function tableOf({ title, remark, rows }) {
     const call = callAt(row.longest);
     const go = () => goTo(row.kind ? items.partner[call] : call);
     const name = call === null ? row.name : Object.assign(button("", go, row.name), { title: "Go to the longest" });
-    const first = make("td", row.kind && swatch(row.kind), name, row.moved && make("small", row.moved));
-    return make("tr", first, make("td.faint", `×${countText(row.count)}`), make("td", durationText(row.time)));
+    const first = make("td", row.kind && swatch(hueOf(row)), name, row.moved && make("small", row.moved));
+    return make("tr", first, make("td.faint", `×${countText(row.count)}`), make("td", row.time ? durationText(row.time) : "–"));
   };
   const table = make("table", rows.slice(0, MOST_ROWS).map(line));
   const expand = () => {
@@ -156,8 +159,8 @@ function fillPanels() {
   fill(byId("notes"), page.notes.map((note) => make("p", prose(note))));
   fill(byId("tables"), page.tables.map(tableOf));
   const hues = new Set(styles.map(hueOf));
-  const legend = ["call", "blocked", "upload", "kernel", "download", "copy", "fill", "migrate", "map", "marker"];
-  const words = { blocked: "blocking call" };
+  const legend = ["call", "blocked", "upload", "kernel", "download", "copy", "map", "marker"];
+  const words = { blocked: "blocking call", copy: "copy or fill" };
   fill(byId("legend"), legend.filter((hue) => hues.has(hue)).map((hue) => make("span", swatch(hue), words[hue] ?? hue)));
 }
 

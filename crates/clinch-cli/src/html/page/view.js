@@ -6,8 +6,8 @@ const GROUP = 22;
 const ROW = 26;
 const LANE_MARGIN = 7;
 
-/** With more lanes than this, only those that have something in sight are listed. */
-const FEW_LANES = 12;
+/** With more lanes than this, only those that have something in or near sight are listed. */
+const FEW_LANES = 8;
 
 const view = {
   axis: axisNamed(page.tool === "check" ? "steps" : "real"),
@@ -33,9 +33,12 @@ function within(row, from, to) {
 function inSight(lane) {
   const { position } = view.axis;
   const has = ([first, end]) => first < end;
+  // Looking well to both sides keeps lanes from coming and going with each small pan.
+  const reach = 3 * (view.to - view.from);
+  const [left, right] = [view.from - reach, view.to + reach];
   return (
-    lane.rows.some((row) => has(within(row, view.from, view.to))) ||
-    lane.gaps.some(([from, to]) => position(to) >= view.from && position(from) <= view.to) ||
+    lane.rows.some((row) => has(within(row, left, right))) ||
+    lane.gaps.some(([from, to]) => position(to) >= left && position(from) <= right) ||
     view.entry?.marks.some((mark) => lanes[mark.at?.lane] === lane)
   );
 }
@@ -106,8 +109,7 @@ function useAxis(name) {
 function reveal(places, room) {
   if (!places.length) return;
   const { start, end, position, finest } = view.axis;
-  const ends = ({ item, time }) => (item === null ? [position(time)] : withPartner(item).flatMap((i) => [start[i], end[i]]));
-  const positions = places.flatMap(ends);
+  const positions = places.flatMap(({ item, time }) => (item === null ? [position(time)] : [start[item], end[item]]));
   const [from, to] = [Math.min(...positions), Math.max(...positions)];
   const margin = Math.max((to - from) * room, 4 * finest);
   show(from - margin, to + margin);

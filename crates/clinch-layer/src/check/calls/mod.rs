@@ -62,7 +62,8 @@ pub fn table(next: &Table) -> Table {
         waits::fill,
     ];
     modules.into_iter().for_each(|fill| fill(&mut table));
-    every::around(table)
+    // A trace takes its notes inside, where they are not stepped through.
+    every::around(crate::trace::install_calls(&table))
 }
 
 pub(super) fn plain<T: Default>(ask: impl FnOnce(usize, *mut c_void) -> cl_int) -> Option<T> {

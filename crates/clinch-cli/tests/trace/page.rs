@@ -1,0 +1,119 @@
+//! The HTML page, as a user works it.
+
+use crate::browser::Browser;
+use crate::support::{CASES, Check, Run, check, compile};
+use crate::{PROGRAMS, app, trace};
+
+fn page(setup: Check, program: &[&str]) -> (Run, Browser) {
+    let run = setup.flags(&["--html", "page.html"]).run(program);
+    let browser = Browser::open(&run.directory.path().join("page.html"));
+    (run, browser)
+}
+
+#[track_caller]
+fn shows(browser: &mut Browser, selector: &str, text: &str) {
+    let shown = browser.text(selector);
+    assert!(shown.contains(text), "no {text:?} in {selector}:\n{shown}");
+}
+
+/// Where the badge of a site is, if that is in sight.
+#[track_caller]
+fn badge(browser: &mut Browser, number: u32) -> (f64, f64) {
+    let found = browser.evaluate(&format!("drawn.texts.findLast(({{ text }}) => text === '{number}')"));
+    let place = (found["x"].as_f64().unwrap(), found["y"].as_f64().unwrap());
+    assert!((470.0..1600.0).contains(&place.0), "{place:?}");
+    place
+}
+
+#[track_caller]
+fn is_in_lane(browser: &mut Browser, site: u32, lane: &str) {
+    assert!((badge(browser, site).1 - browser.drawn(lane).unwrap().1).abs() < 3.0);
+}
+
+#[test]
+fn choosing_a_finding_shows_its_sites_the_missing_edge_and_the_source() {
+    let freed =
+        compile(format!("{CASES}/converted-pixels-freed-after-image-upload.c"), "paged-free", &["-lOpenCL"]);
+    let (_run, mut browser) = page(check(), &["sh", "-c", "$0 race; $1", app(), &freed]);
+    let browser = &mut browser;
+    shows(browser, "#details h2", "error[device-race]");
+    shows(browser, ".quoted", "// racing upload");
+    shows(browser, ".quoted", "// launch");
+    assert!(browser.drawn("missing dependency").is_some());
+    is_in_lane(browser, 1, "queue 2");
+    is_in_lane(browser, 2, "queue 1");
+
+    // Dragging moves the sites with the mouse, and the wheel zooms about it.
+    let first = badge(browser, 1);
+    browser.drag(first, (first.0 + 30.0, first.1));
+    assert!((badge(browser, 1).0 - first.0 - 30.0).abs() < 1.0);
+    let apart = |browser: &mut Browser| (badge(browser, 2).0 - badge(browser, 1).0).abs();
+    let before = apart(browser);
+    browser.wheel((1000.0, first.1), 100.0);
+    assert!(apart(browser) < before * 0.9);
+
+    let (x, y) = badge(browser, 1);
+    browser.drag((x + 17.0, y), (x + 17.0, y));
+    shows(browser, "#details", "1 MiB");
+    shows(browser, "#details", "Enqueued by clEnqueueWriteBuffer on thread 1");
+
+    browser.click(".entry:nth-child(2)");
+    shows(browser, "#details h2", "error[host-freed-in-flight]");
+    shows(browser, ".quoted", "free(converted)");
+    assert!(browser.drawn("missing wait").is_some() && browser.drawn("free").is_some());
+    assert!(badge(browser, 1).0 < badge(browser, 2).0);
+}
+
+#[test]
+fn a_long_run_keeps_what_is_around_the_finding_and_draws_by_the_pixel() {
+    let (_run, mut browser) = page(check(), &[app(), "late_race"]);
+    let browser = &mut browser;
+    shows(browser, "#notes", "shows 100000 of 110002 commands: those around the findings");
+    is_in_lane(browser, 1, "queue 2");
+    is_in_lane(browser, 2, "queue 1");
+    for axis in ["#steps", "#real"] {
+        browser.click(axis);
+        browser.key("0");
+        // Three rows, of which each pixel is drawn twice at most.
+        let rectangles = browser.evaluate("drawn.rectangles").as_u64().unwrap();
+        assert!((20..3 * 2 * 1600).contains(&rectangles), "{rectangles}");
+        assert_eq!(browser.evaluate("lanes.flatMap((lane) => lane.gaps).length"), 2);
+    }
+    assert!(browser.evaluate("document.querySelectorAll('*').length").as_u64().unwrap() < 1000);
+}
+
+#[test]
+fn markup_in_a_name_is_text() {
+    const FILE: &str = "<img src=x onerror=alert(1)>.c";
+    const SOURCE: &str = "</script><script>alert(2)</script><!-- /* data */";
+    const KERNEL: &str = "</script><b id=\"injected\">'&amp;<!--";
+    let renamer = compile(format!("{PROGRAMS}/rename.c"), "rename.so", &["-shared", "-fPIC"]);
+    // The file is then looked for in the directory of the run.
+    let relative = format!("-fdebug-prefix-map={}=.", std::env::current_dir().unwrap().display());
+    let app = compile(format!("{PROGRAMS}/app.c"), "<i>app", &["-O0", &relative, "-lOpenCL"]);
+    let setup = trace().file(FILE, SOURCE).env("OPENCL_LAYERS", renamer);
+    let (run, mut browser) = page(setup, &[&app, "markup", "<u>"]);
+    let browser = &mut browser;
+    assert!(crate::list(&run.report["traceEvents"]).iter().any(|event| event["name"] == KERNEL));
+
+    shows(browser, "#command", "<i>app markup <u>");
+    shows(browser, "#tables", KERNEL);
+    browser.evaluate(
+        "[...document.querySelectorAll('td button')].find((row) => row.textContent.includes('<b')).click()",
+    );
+    shows(browser, "#details h2", KERNEL);
+    assert!(browser.drawn(KERNEL).is_some());
+    shows(browser, ".frames", FILE);
+    browser.evaluate("[...document.querySelectorAll('.frames button')].find((row) => row.textContent.includes('<img')).click()");
+    shows(browser, ".quoted", SOURCE);
+    assert_eq!(browser.evaluate("document.querySelectorAll('img, i, u, #injected').length"), 0);
+}
+
+#[test]
+fn a_habit_leads_to_its_lines() {
+    let (_run, mut browser) = page(trace(), &[app(), "blocking_frames"]);
+    shows(&mut browser, "#tables", "12.0 MiB");
+    browser.click(".entry");
+    shows(&mut browser, ".quoted", "// blocking upload");
+    is_in_lane(&mut browser, 1, "queue 1");
+}
