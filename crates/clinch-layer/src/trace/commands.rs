@@ -81,9 +81,8 @@ unsafe fn extent(sizes: *const usize, dimensions: cl_uint) -> [usize; 3] {
         return [0; 3];
     }
     // SAFETY: the caller's promise.
-    std::array::from_fn(
-        |index| if index < dimensions as usize { unsafe { sizes.add(index).read() } } else { 1 },
-    )
+    let size = |index| unsafe { sizes.add(index).read() };
+    std::array::from_fn(|index| if index < dimensions as usize { size(index) } else { 1 })
 }
 
 fn svm_copy(to: *mut c_void, from: *const c_void, bytes: usize, blocking: cl_bool) -> Work {

@@ -97,7 +97,8 @@ function drawMissing(pen, entry, first, second) {
   if (!entry.missing || left > right) return;
   // On a short arrow the label would hide it, so it goes beside.
   const beside = right - left < 200 ? (right - left) / 2 + 4 * entry.missing.length + 22 : 0;
-  pill(pen, entry.missing, (left + right) / 2 + beside, (from[1] + to[1]) / 2 - (from[1] === to[1] ? 14 : 0), entry.level);
+  const side = right + 2 * beside > GUTTER + view.width ? -1.4 : 1;
+  pill(pen, entry.missing, (left + right) / 2 + side * beside, (from[1] + to[1]) / 2 - (from[1] === to[1] ? 14 : 0), entry.level);
 }
 
 function drawEntry(pen, entry) {

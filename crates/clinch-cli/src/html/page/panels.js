@@ -37,8 +37,10 @@ function sourceOf(stack) {
     fill(code, frames[chosen]?.quote ? quotation(frames[chosen].quote) : []);
   };
   const links = frames.map((frame, index) => {
-    const text = frame.name ? `${frame.name} at ${frame.place}` : frame.place;
-    return frame.quote ? button(".link", () => quote(index), text) : make("span", text);
+    const place = index ? frame.place.split("/").at(-1) : frame.place;
+    const text = frame.name ? `${frame.name} at ${place}` : place;
+    const link = frame.quote ? button(".link", () => quote(index), text) : make("span", text);
+    return Object.assign(link, { title: frame.place });
   });
   quote(0);
   return [make("div.frames", frames.length ? joined(links, " ← ") : "No stack is known."), code];
