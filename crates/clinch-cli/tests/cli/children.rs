@@ -22,7 +22,7 @@ fn children_side_by_side_are_counted_together() {
 
 #[test]
 fn a_child_that_outlives_the_program() {
-    shell(r#""$APP" bug & exit 0"#).has(1, &[BUG]);
+    shell(r#"{ "$APP" fine linger bug & } | read lingering"#).has(1, &[BUG]);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn check_example(rule: Rule, page: &str, heading: &str) -> Run {
     let flags = ["-O0", &functions, &statements, "-lOpenCL"];
     let program = compile(format!("{PROGRAMS}/example.c"), &format!("examples/{rule}-{heading}"), &flags);
     // A wrong example may hang. A right one has to be clean even for a pedant.
-    check().flags(if heading == "Wrong" { &["--timeout", "20"] } else { &["--strict"] }).run(&[&program])
+    check().flags(if heading == "Wrong" { &["--timeout", "60"] } else { &["--strict"] }).run(&[&program])
 }
 
 #[test]

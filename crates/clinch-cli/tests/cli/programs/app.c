@@ -128,6 +128,7 @@ int main(int argc, char **argv) {
         ON("probe") printf("%s\n", dlsym(RTLD_DEFAULT, "clGetPlatformIDs") ? "found" : "absent");
         ON("crash") *(volatile int *)NULL = 0;
         ON("ignore-term") signal(SIGTERM, SIG_IGN);
+        ON("linger") puts("lingering"), fflush(stdout), sleep(3);
         ON("hang") for (puts("hanging"), fflush(stdout);;) pause();
     }
     if (queue) {
