@@ -16,11 +16,20 @@ static pthread_barrier_t both;
 /* Lets the other thread get as far. */
 static void do_other_work(void) { pthread_barrier_wait(&both); }
 
+static void *(*thread_work)(void *);
+
+/* Both threads exist before either begins, since starting a thread orders it after what came before. */
+static void *start_together(void *argument) {
+    do_other_work();
+    return thread_work(argument);
+}
+
 static void run_on_two_threads(void *(*work)(void *), void *first, void *second) {
     pthread_t threads[2];
+    thread_work = work;
     pthread_barrier_init(&both, NULL, 2);
-    pthread_create(&threads[0], NULL, work, first);
-    pthread_create(&threads[1], NULL, work, second);
+    pthread_create(&threads[0], NULL, start_together, first);
+    pthread_create(&threads[1], NULL, start_together, second);
     pthread_join(threads[0], NULL);
     pthread_join(threads[1], NULL);
 }
