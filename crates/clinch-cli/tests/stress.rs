@@ -201,6 +201,8 @@ fn harsh_freedoms_are_used_only_when_asked_for() {
     let arguments = ["host_memory_used_after_its_buffer"];
     stress("--runs 3", &own("bugs"), &arguments).expect(0, "passed");
     stress("--no-blame --with Scribble", &own("bugs"), &arguments).expect(1, "--seed 1 --with scribble -- ");
+    stress("--seed 1", &own("bugs"), &["source_freed_and_never_waited_for"])
+        .expect(0, "if the command is waited for");
     let freed_first = build(&cases().join("vector-resized-under-buffer.cpp"), false);
     stress("--seed 1", &freed_first, &[]).expect(0, "only under `--with write-back`");
 }

@@ -97,6 +97,14 @@ static void small_source_freed_unnoticed(void) {
     free(data);
 }
 
+static void source_freed_and_never_waited_for(void) {
+    cl_command_queue other = new_queue(&rig, 0);
+    int *data = new_ints(4, 0);
+    OK(clEnqueueWriteBuffer(other, filled(0), CL_FALSE, 0, 16, data, 0, NULL, NULL));
+    free(data);
+    OK(clReleaseCommandQueue(other));
+}
+
 static void argument_deleted_before_the_launch(void) {
     cl_mem buffer = filled(0);
     size_t items = 1;
@@ -226,6 +234,7 @@ SCENARIOS(S(new_buffer_taken_for_zeros), S(contents_used_after_being_discarded),
           S(shared_memory_read_without_a_map),
           S(shared_memory_left_mapped), S(source_reused_once_the_write_is_running),
           S(old_result_used_during_a_read), S(source_filled_after_the_write), S(small_source_freed_unnoticed),
+          S(source_freed_and_never_waited_for),
           S(argument_deleted_before_the_launch), S(flush_taken_for_a_wait),
           S(writer_overtakes_reader_on_another_queue), S(listed_barrier_taken_for_a_full_one),
           S(callback_expected_by_the_end_of_finish), S(callback_awaited_without_a_flush), S(polled_without_a_flush),

@@ -16,9 +16,9 @@ use crate::channel;
 pub enum Claim {
     /// A command that has not started. Freeing the memory breaks `Rule`.
     Command(Rule, Site),
-    /// An unmap that has not started, with the call that freed its memory, if one has. Many programs end that
-    /// way and never hear of it, as a device reports a fault only to those who wait.
-    Unmap { rule: Rule, lent: Site, freed: Option<(Site, Option<Postponed>)> },
+    /// A write or an unmap that has not started, with the call that freed its memory, if one has. Neither
+    /// changes that memory, and a device reports a fault only to those who wait, so programs get away with this.
+    Harmless { rule: Rule, lent: Site, freed: Option<(Site, Option<Postponed>)> },
     /// A command that has started. The program may learn of its end before it is retired here.
     Started,
     /// A `CL_MEM_USE_HOST_PTR` object, with the call that freed the memory, if one has.
@@ -80,10 +80,11 @@ impl Loan {
         self.0
     }
 
-    /// Faults if its unmap's memory is gone. To be called when the program waits for that unmap.
+    /// Faults if its memory is gone. To be called when the program waits for its command.
     pub fn must_be_there(&self) {
         let book = lock(&BOOK);
-        if let Some((end, Claim::Unmap { rule, lent, freed: Some((freed, _)) })) = book.claims.get(&self.0) {
+        if let Some((end, Claim::Harmless { rule, lent, freed: Some((freed, _)) })) = book.claims.get(&self.0)
+        {
             fault(freed_too_soon(*rule, lent.clone(), freed.clone(), self.0.0..*end));
         }
     }
@@ -107,7 +108,7 @@ impl Drop for Loan {
 
 /// Notes that the command of a loan starts.
 pub fn start(loan: Key) {
-    if let Some((_, claim @ (Claim::Command(..) | Claim::Unmap { freed: None, .. }))) =
+    if let Some((_, claim @ (Claim::Command(..) | Claim::Harmless { freed: None, .. }))) =
         lock(&BOOK).claims.get_mut(&loan)
     {
         *claim = Claim::Started;
@@ -134,7 +135,7 @@ pub fn is_svm(range: &Range<usize>) -> bool {
     lock(&BOOK).overlapping(range).any(|claim| matches!(claim, Claim::Svm))
 }
 
-/// Whether the memory of a pending unmap has ever been freed.
+/// Whether the memory of a pending write or unmap has ever been freed.
 pub fn any_orphaned() -> bool {
     ANY_ORPHANED.load(Relaxed)
 }
@@ -146,7 +147,7 @@ pub fn freed(block: Range<usize>, postponed: Option<&Postponed>, site: impl Fn()
     for (&(start, _), (end, claim)) in book.claims.range_mut((block.start, 0)..(block.end, 0)) {
         match claim {
             Claim::Command(rule, lent) => broken = broken.or(Some((*rule, lent.clone(), start..*end))),
-            Claim::Unmap { freed, .. } => {
+            Claim::Harmless { freed, .. } => {
                 freed.get_or_insert_with(|| (site(), postponed.cloned()));
                 orphaned = true;
             }
@@ -163,8 +164,7 @@ pub fn freed(block: Range<usize>, postponed: Option<&Postponed>, site: impl Fn()
     }
     if orphaned {
         ANY_ORPHANED.store(true, Relaxed);
-        let message =
-            "memory was freed before its unmap had run; that fails a run only if the unmap is waited for";
+        let message = "memory was freed before its write or unmap had run; that fails a run if the command is waited for";
         channel::notice(Notice::note(message).at(site()));
     }
 }

@@ -224,7 +224,7 @@ unsafe extern "system" fn unmap(
     request.waits = with_audit.as_deref().map_or(request.waits, Waits::of);
 
     let describe = |effects: &mut Effects| {
-        effects.unmaps = true;
+        effects.spares_host = true;
         let Some(mapping) = mapping else { return effects.uses(handle) };
         // A transfer that is ordered before the unmap may still use the mapping.
         let idle = mapping.ready.load(SeqCst) && !effects.behind_host && loans::is_idle(&mapping.span());

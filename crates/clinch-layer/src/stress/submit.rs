@@ -76,8 +76,8 @@ pub struct Effects {
     pub after: Option<Hook>,
     /// Whether it runs code of the program or frees memory.
     pub alone: bool,
-    /// Whether it is an unmap. To be set before anything is borrowed.
-    pub unmaps: bool,
+    /// Whether it leaves host memory as it is. To be set before anything is borrowed.
+    pub spares_host: bool,
     loans: Vec<Loan>,
     keeps: Vec<Arc<dyn Send + Sync>>,
 }
@@ -85,7 +85,11 @@ pub struct Effects {
 impl Effects {
     fn claim(&self, rule: Rule) -> Claim {
         let lent = self.site.clone();
-        if self.unmaps { Claim::Unmap { rule, lent, freed: None } } else { Claim::Command(rule, lent) }
+        if self.spares_host {
+            Claim::Harmless { rule, lent, freed: None }
+        } else {
+            Claim::Command(rule, lent)
+        }
     }
 
     pub fn keep(&mut self, object: Arc<dyn Send + Sync>) {
@@ -310,7 +314,7 @@ unsafe fn admit(
         before: None,
         after: None,
         alone: false,
-        unmaps: false,
+        spares_host: false,
         loans: Vec::new(),
         keeps: lift.map(|lift| Arc::new(lift) as _).into_iter().collect(),
     };

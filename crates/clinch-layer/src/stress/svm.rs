@@ -178,7 +178,7 @@ enqueues! {
         effects.after = Some(Box::new(move || veil::count_map(address, 1, writer)));
     };
     clEnqueueSVMUnmap(pointer: *mut c_void) => |effects| {
-        effects.unmaps = true;
+        effects.spares_host = true;
         effects.borrows(byte_at(pointer));
         let address = pointer as usize;
         effects.after = Some(Box::new(move || veil::count_map(address, -1, None)));

@@ -93,6 +93,7 @@ enqueues! {
     };
     clEnqueueWriteBuffer(buffer: cl_mem, blocking: cl_bool, offset: usize, size: usize, host: *const c_void)
     blocks by blocking => |effects| {
+        effects.spares_host = true;
         effects.borrows(Region::linear(host as usize, size).span());
         effects.uses(buffer);
     };
@@ -107,6 +108,7 @@ enqueues! {
         buffer: cl_mem, blocking: cl_bool, buffer_origin: *const usize, origin: *const usize, size: *const usize,
         buffer_row: usize, buffer_slice: usize, row: usize, slice: usize, host: *const c_void
     ) blocks by blocking => |effects| {
+        effects.spares_host = true;
         effects.borrows(Region::rectangle(host as usize, triple(origin), triple(size), [row, slice]).span());
         effects.uses(buffer);
     };
@@ -121,6 +123,7 @@ enqueues! {
         image: cl_mem, blocking: cl_bool, origin: *const usize, size: *const usize, row: usize, slice: usize,
         host: *const c_void
     ) blocks by blocking => |effects| {
+        effects.spares_host = true;
         effects.borrows(image_rows(image, host as usize, size, [row, slice]).span());
         effects.uses(image);
     };
