@@ -130,7 +130,7 @@ fn correct_uses_of_events_pass() {
 
 #[test]
 fn a_driver_that_really_waits_for_flushes_is_served() {
-    for scenario in ["threads_share_queues", "more_commands_than_are_held_back"] {
+    for scenario in ["threads_share_queues", "one_queue_goes_on_while_another_waits_for_the_host"] {
         let mut command = command("--seed 3", &own("correct_events"), &[scenario]);
         command.env("RUSTICL_ENABLE", "llvmpipe").env("CASE_PLATFORM", "rusticl");
         finish(&mut command, b"").expect(0, "1 run passed");
