@@ -108,6 +108,11 @@ impl Device {
         self.pocl_version().is_some_and(|major| major >= 7)
     }
 
+    /// Such a driver aborts when one kernel runs twice at once, once with an offset or a very wide grid and once not.
+    pub(crate) fn needs_one_compute_lane(&self) -> bool {
+        self.pocl_version().is_some_and(|major| matches!(major, 4 | 5))
+    }
+
     /// NVIDIA's driver takes a fifth longer over a launch when it has to choose the local size.
     pub(crate) fn favourite_group(&self) -> Option<usize> {
         self.platform().starts_with("NVIDIA").then_some(256)

@@ -146,10 +146,12 @@ impl Context {
     /// `memory` must be a live buffer that kernels and the host may read and write, whose bytes are all initialised
     /// and which is not mapped. Until the result is dropped and its commands are done, other code may use that memory
     /// only through [`lend`](Self::lend), and host memory behind it must stay alive. Earlier commands on it must have
-    /// finished, or be waited for by [`hold_until`](crate::DeviceSlice::hold_until) first.
+    /// finished.
     pub unsafe fn adopt_buffer<T: Element>(&self, memory: *mut c_void) -> Result<Buffer<T>> {
         // SAFETY: the caller vouches for the handle.
         let (memory, size) = unsafe { Memory::adopt(&self.core.raw, memory) }?;
+        let memory = std::sync::Arc::new(memory);
+        self.core.pool.commit(&memory, true)?;
         Buffer::<u8>::of(Object::adopted(self, memory, size)).cast()
     }
 

@@ -70,7 +70,10 @@ pub(crate) enum Operation {
         address: Arc<OnceLock<Handle>>,
     },
     /// Makes a driver that allocates lazily find the memory now.
-    Commit(Arc<Memory>),
+    Commit {
+        memory: Arc<Memory>,
+        keep_contents: bool,
+    },
 }
 
 impl Operation {
@@ -86,7 +89,7 @@ impl Operation {
             Self::BufferToImage { .. } | Self::ImageToBuffer { .. } => "copy",
             Self::Map { .. } => "map",
             Self::Unmap { .. } => "unmap",
-            Self::Commit(_) => "allocation",
+            Self::Commit { .. } => "allocation",
         }
     }
 
@@ -173,12 +176,9 @@ impl Operation {
                 Some(address) => enqueue!(clEnqueueUnmapMemObject(memory.raw(), address.0)),
                 None => enqueue!(clEnqueueMarkerWithWaitList()),
             },
-            Self::Commit(memory) => {
-                enqueue!(clEnqueueMigrateMemObjects(
-                    1,
-                    &memory.raw(),
-                    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED
-                ))
+            Self::Commit { memory, keep_contents } => {
+                let flags = if *keep_contents { 0 } else { CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED };
+                enqueue!(clEnqueueMigrateMemObjects(1, &memory.raw(), flags))
             }
         }
     }

@@ -85,8 +85,8 @@ impl Object {
     }
 
     /// A buffer whose contents somebody else has set.
-    pub(crate) fn adopted(context: &Context, memory: Memory, size: usize) -> Arc<Self> {
-        let (memory, state) = (Some(Arc::new(memory)), Mutex::default());
+    pub(crate) fn adopted(context: &Context, memory: Arc<Memory>, size: usize) -> Arc<Self> {
+        let (memory, state) = (Some(memory), Mutex::default());
         Arc::new(Self { memory, size, kind: Kind::Buffer, state, context: context.clone() })
     }
 

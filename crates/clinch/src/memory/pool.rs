@@ -15,9 +15,6 @@ use std::{
     },
 };
 
-/// From this size on, memory is claimed at once, so that a full device is reported by the call that asks for it.
-const COMMIT_FROM: usize = 1 << 20;
-
 pub(crate) struct Block {
     pub(super) memory: Arc<Memory>,
     pub(super) history: History,
@@ -185,13 +182,17 @@ impl Pool {
         };
         let charge = Charge::within(&self.held, bytes, self.limits.memory).ok_or_else(full)?;
         let memory = Arc::new(create(&self.context)?.charged(charge));
-        if let Some(queue) = self.commit_queue.as_ref().filter(|_| bytes >= COMMIT_FROM) {
-            queue.enqueue(&Operation::Commit(memory.clone()), &[])?;
-            queue.finish().inspect_err(|error| match error {
-                Error::DeviceFull { .. } => {}
-                _ => self.ledger.lose(error.clone()),
-            })?;
-        }
-        Ok(memory)
+        self.commit(&memory, false).map(|()| memory)
+    }
+
+    /// Has the memory placed on the device now. So a full device is reported by the call that asks for too much, and
+    /// no sub-buffer is the first to be used, after which NVIDIA's driver can lose what that wrote.
+    pub(crate) fn commit(&self, memory: &Arc<Memory>, keep_contents: bool) -> Result<()> {
+        let Some(queue) = &self.commit_queue else { return Ok(()) };
+        queue.enqueue(&Operation::Commit { memory: memory.clone(), keep_contents }, &[])?;
+        queue.finish().inspect_err(|error| match error {
+            Error::DeviceFull { .. } => {}
+            _ => self.ledger.lose(error.clone()),
+        })
     }
 }
