@@ -5,7 +5,12 @@ mod search;
 use clinch_interleavings::{Buffer, Context, ContextBuilder, Error, HostSource, first_done, raw::Loan};
 use search::{search, start_failing};
 use shuttle::{future::block_on, thread};
-use std::{sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::Arc,
+    task::{self, Waker},
+    time::Duration,
+};
 
 /// Elements of a transfer that is too large to be copied on the spot.
 const STAGED: usize = 300 << 10;
@@ -178,8 +183,9 @@ fn readers_that_find_a_buffer_unset_all_see_zeros() {
 fn a_mirror_shows_the_latest_of_two_downloads() {
     search(copying, |gpu| {
         let (mut mirror, api) = (gpu.mirror(vec![0_u8; 4]).unwrap(), clinch_sys::load().unwrap());
-        for value in [1_u8, 2] {
-            drop(mirror.read_async(..));
+        for value in 1..=2_u8 {
+            // After one poll, it is the lane's thread that completes the download.
+            drop(pin!(mirror.read_async(..)).poll(&mut task::Context::from_waker(Waker::noop())));
             let (pattern, no_event) = ((&raw const value).cast(), std::ptr::null_mut());
             // SAFETY: the fill is on the lent queue, and keeps to the loan.
             let status = gpu.lend([Loan::write(&mut mirror)], |handles, [memory]| unsafe {

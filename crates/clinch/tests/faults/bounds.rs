@@ -125,3 +125,22 @@ fn a_full_device_gets_pooled_memory_back_before_it_is_reported() {
         });
     }
 }
+
+#[test]
+fn the_pool_keeps_a_block_for_as_long_as_a_command_needs_it() {
+    let recycled = Bench::take().run("recycling a busy block", Fault::None, |device| {
+        let gpu = Context::on(device)?;
+        let (gate, opened) = gpu.gate();
+        let mut old = gpu.upload(vec![1_u8; 1000])?;
+        old.hold_until(&opened)?;
+        let read = old.download()?;
+        drop(old);
+        let new = gpu.upload(vec![2_u8; 1000])?;
+        assert_eq!(gpu.counters().pool_hits, 0, "the busy block was handed out");
+        assert_eq!(new.to_vec()?, [2; 1000]);
+        gate.open();
+        assert_eq!(read.wait()?, [1; 1000]);
+        gpu.buffer::<u8>(1000).map(|_| gpu.counters().pool_hits)
+    });
+    assert_eq!(recycled.unwrap(), 1, "the idle block was not reused");
+}

@@ -41,7 +41,12 @@ fn run_all(seeds: Range<u64>, forgetting: Forgetting) {
     let mut seed = seeds.start;
     let failure = loop {
         match progress.recv_timeout(PATIENCE) {
-            Ok(next) => seed = next,
+            Ok(next) => {
+                seed = next;
+                if seed > seeds.start && (seed - seeds.start).is_multiple_of(1000) {
+                    println!("{} programs have passed", seed - seeds.start);
+                }
+            }
             Err(RecvTimeoutError::Timeout) => break "it hangs".to_owned(),
             Err(RecvTimeoutError::Disconnected) => match runner.join() {
                 Ok(Ok(())) => return println!("seeds {seeds:?} gave no mismatch on {device}"),

@@ -158,10 +158,11 @@ impl Program<'_> {
     /// A step that makes or drops a buffer, or concerns a whole context.
     fn manage(&mut self) -> Outcome {
         let Self { actor, variables, .. } = self;
-        let index = usize::from(actor.one_in(6));
-        let gpu = &actor.shared.rig.stations[index].gpu;
+        let (index, len, stations) =
+            (usize::from(actor.one_in(6)), actor.length(), &actor.shared.rig.stations);
+        let gpu = &stations[index].gpu;
         match actor.rng.u8(..24) {
-            _ if variables.len() < 2 => self.declare(index),
+            _ if variables.len() < 2 => self.declare(index, len),
             0 => {
                 actor.shared.open_gates()?;
                 note!(actor, "context {index}: finish");
@@ -189,21 +190,22 @@ impl Program<'_> {
                 actor.gated = variable.gated;
                 actor.forget_guard(&variable.name, variable.buffer)
             }
-            choice => {
-                if choice < 18 || variables.len() > 5 {
-                    note!(actor, "drop {}", variables[0].name);
-                    variables.swap_remove(0);
-                }
-                self.declare(index)
+            choice if choice < 18 || variables.len() > 5 => {
+                let old = variables.swap_remove(0);
+                note!(actor, "drop {}", old.name);
+                // The same size in the same context asks the pool for the very block that may still be busy.
+                let same = (usize::from(old.buffer.context() != &stations[0].gpu), old.model.len());
+                drop(old);
+                if choice < 13 { self.declare(same.0, same.1) } else { self.declare(index, len) }
             }
+            _ => self.declare(index, len),
         }
     }
 
-    fn declare(&mut self, index: usize) -> Outcome {
+    fn declare(&mut self, index: usize, len: usize) -> Outcome {
         self.declared += 1;
         let (actor, name) = (&mut self.actor, format!("b{}", self.declared));
         let gpu = &actor.shared.rig.stations[index].gpu;
-        let len = actor.length();
         let mut model = actor.data(len);
         let made = match actor.rng.u8(..8) {
             0..4 => {

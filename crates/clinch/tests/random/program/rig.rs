@@ -57,7 +57,7 @@ impl Settings {
             profiling: turn % 5 == 4,
             commands_in_flight: if tight { rng.usize(1..8) } else { 4096 },
             bytes_in_flight: if tight { 1 << rng.u32(6..20) } else { 1 << 30 },
-            pool_limit: [0, 8 << 10, 32 << 20, 32 << 20][rng.usize(..4)],
+            pool_limit: [32 << 20, 32 << 20, 0, 32 << 20, 8 << 10, 32 << 20, 32 << 20][turn as usize % 7],
         }
     }
 
