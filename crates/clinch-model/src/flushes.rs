@@ -29,6 +29,7 @@ pub struct Flushes {
 
 impl Flushes {
     /// Notes a new command.
+    #[inline]
     pub fn submitted(&mut self, stamp: Stamp) {
         self.unflushed.entry(stamp.queue()).or_insert(stamp.tick());
     }

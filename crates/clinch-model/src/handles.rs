@@ -126,6 +126,7 @@ impl<T> Default for Handles<T> {
 
 impl<T> Handles<T> {
     /// Adds a new object with one reference. It replaces whatever had its address before.
+    #[inline]
     pub fn create(&mut self, kind: Kind, address: usize, created: Origin, detail: T) {
         if self.table.len() >= self.sweep_at {
             let recent = created.number.saturating_sub(MOST_RELEASED as u64 / 2);
@@ -139,11 +140,13 @@ impl<T> Handles<T> {
     }
 
     /// What is known about a handle. Nothing is, if an extension made it.
+    #[inline]
     pub fn get(&self, kind: Kind, address: usize) -> Option<&Handle<T>> {
         self.table.get(&(kind, address))
     }
 
     /// As [`get`](Self::get), to change it.
+    #[inline]
     pub fn get_mut(&mut self, kind: Kind, address: usize) -> Option<&mut Handle<T>> {
         self.table.get_mut(&(kind, address))
     }

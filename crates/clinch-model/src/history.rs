@@ -111,6 +111,7 @@ pub struct History {
 
 impl History {
     /// Remembers `access`, which the command at `point` makes. Gives its gravest conflict with each queue.
+    #[inline]
     pub fn record(&mut self, order: &Order, point: &Point, access: Access) -> Vec<Conflict> {
         let own = access.stamp.queue();
         let mut conflicts = Vec::new();

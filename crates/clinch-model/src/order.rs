@@ -35,7 +35,7 @@ impl Gate {
 
 /// The user events that hold a command back.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Gates(SmallVec<[Gate; 2]>);
+pub struct Gates(Vec<Gate>);
 
 impl Gates {
     /// Whether `gate` is, or may be, one of them.
@@ -55,6 +55,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// The queue that it was given to.
+    #[inline]
     pub fn queue(self) -> QueueId {
         self.queue
     }
@@ -74,21 +75,25 @@ pub struct Point {
 
 impl Point {
     /// The command, if it is one.
+    #[inline]
     pub fn stamp(&self) -> Option<Stamp> {
         self.stamp
     }
 
     /// The gates that held it back when it was made. Some may be open by now.
+    #[inline]
     pub fn gates(&self) -> &Gates {
         &self.gates
     }
 
     /// Whether `stamp` is this command or one before it. Finished commands may be left out.
+    #[inline]
     pub fn follows(&self, stamp: Stamp) -> bool {
         self.follows_all_up_to(stamp) || self.clock.get(stamp.lane) >= stamp.tick
     }
 
     /// Whether it follows `stamp` and all that its queue was given earlier.
+    #[inline]
     pub(crate) fn follows_all_up_to(&self, stamp: Stamp) -> bool {
         self.clock.get(stamp.queue.0) >= stamp.tick
     }
@@ -146,7 +151,7 @@ struct Queue {
 }
 
 /// What is needed to take back a command that the driver refused.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Receipt(Option<Box<(Point, Point)>>);
 
 /// The order of all commands of a process.
@@ -179,7 +184,7 @@ impl Order {
     pub fn add_gate(&mut self) -> (Gate, Point) {
         let gate = Gate(self.tick());
         self.shut.insert(gate);
-        (gate, Point { gates: Gates(SmallVec::from_slice(&[gate])), ..Point::default() })
+        (gate, Point { gates: Gates(vec![gate]), ..Point::default() })
     }
 
     /// Sets a user event.
@@ -188,11 +193,13 @@ impl Order {
     }
 
     /// Whether one of these gates is not yet open.
+    #[inline]
     pub fn is_held(&self, gates: &Gates) -> bool {
         gates.0.iter().any(|&gate| self.is_shut(gate))
     }
 
     /// Adds a command that follows the points in `waits`. `None` if the queue is forgotten.
+    #[inline]
     pub fn submit(&mut self, id: QueueId, role: Role, waits: &[&Point]) -> Option<(Point, Receipt)> {
         let tick = self.tick();
         let queue = self.queues.get(&id)?;
@@ -271,6 +278,7 @@ impl Order {
     }
 
     /// How much the host knows about a command.
+    #[inline]
     pub fn progress(&self, stamp: Stamp) -> Progress {
         let on = |lane| match self.lanes.get(&lane) {
             Some(Lane { polled, .. }) if *polled < stamp.tick => Progress::Pending,
@@ -284,6 +292,7 @@ impl Order {
     }
 
     /// Whether a queue runs its commands in order.
+    #[inline]
     pub fn is_in_order(&self, id: QueueId) -> bool {
         self.queues.get(&id).is_none_or(|queue| queue.in_order)
     }
@@ -339,7 +348,7 @@ impl Order {
         }
         point.gates.0.retain(|gate| self.is_shut(*gate));
         if point.gates.0.len() > MOST_GATES {
-            point.gates.0 = SmallVec::from_slice(&[Gate::EVERY]);
+            point.gates.0 = vec![Gate::EVERY];
         }
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 pub type Span = Range<usize>;
 
 /// The bytes that two spans share, if any.
+#[inline]
 pub fn intersect(a: &Span, b: &Span) -> Option<Span> {
     let shared = a.start.max(b.start)..a.end.min(b.end);
     (!shared.is_empty()).then_some(shared)
@@ -30,6 +31,7 @@ impl Region {
     pub const EMPTY: Region = Region { start: 0, width: 0, rows: 0, row_pitch: 0, slices: 0, slice_pitch: 0 };
 
     /// `length` consecutive bytes.
+    #[inline]
     pub fn linear(start: usize, length: usize) -> Region {
         if length == 0 || start.checked_add(length).is_none() {
             return Region::default();
@@ -72,16 +74,19 @@ impl Region {
     }
 
     /// Whether it has no bytes.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.width == 0
     }
 
     /// How many bytes it has.
+    #[inline]
     pub fn len(&self) -> usize {
         self.width * self.row_count()
     }
 
     /// From its first byte to its last, gaps included.
+    #[inline]
     pub fn span(&self) -> Span {
         if self.is_empty() {
             return self.start..self.start;
@@ -116,6 +121,7 @@ impl Region {
         few.rows().find_map(|row| many.first_in(&row))
     }
 
+    #[inline]
     fn row_count(&self) -> usize {
         self.rows * self.slices
     }
@@ -127,6 +133,7 @@ impl Region {
 }
 
 impl From<Span> for Region {
+    #[inline]
     fn from(span: Span) -> Region {
         Region::linear(span.start, span.len())
     }
@@ -165,6 +172,7 @@ impl Spans {
 }
 
 impl From<Span> for Spans {
+    #[inline]
     fn from(span: Span) -> Spans {
         let mut spans = Spans::default();
         spans.insert(span);

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use clinch_model::Origin;
 use clinch_model::region::Span;
+use clinch_model::{Origin, StackId};
 
 use crate::{call, stack};
 
@@ -20,21 +20,14 @@ pub struct Callback {
 thread_local! {
     static BUSY: Cell<bool> = const { Cell::new(false) };
     static OF_DRIVER: Cell<bool> = const { Cell::new(false) };
-    static BORN: Cell<u64> = const { Cell::new(0) };
     static CALL: Cell<&'static str> = const { Cell::new("") };
     static CALLBACK: Cell<Option<Callback>> = const { Cell::new(None) };
     static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
-/// Notes who started this thread, and after how many OpenCL calls.
-pub fn begin(of_driver: bool, born: u64) {
+/// Notes who started this thread.
+pub fn begin(of_driver: bool) {
     OF_DRIVER.set(of_driver);
-    BORN.set(born);
-}
-
-/// How many OpenCL calls were made before this thread was started.
-pub fn born() -> u64 {
-    BORN.get()
 }
 
 /// Whether this thread holds the checker's lock, or is about to.
@@ -78,10 +71,20 @@ pub fn in_call<T>(name: &'static str, work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether an OpenCL call of this thread is in progress, though it may be running code of the program.
+pub fn is_in_call() -> bool {
+    !CALL.get().is_empty()
+}
+
 /// The OpenCL call that this thread is making.
 #[inline]
 pub fn here() -> Origin {
     origin_of(CALL.get())
+}
+
+/// The same, for when a stack is not worth its cost.
+pub fn here_without_stack() -> Origin {
+    Origin { call: CALL.get(), stack: StackId::NONE, thread: call::thread(), number: call::number() }
 }
 
 /// The place from which this thread called `call`.

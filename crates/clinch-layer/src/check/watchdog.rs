@@ -1,20 +1,41 @@
 //! A thread that looks at waits which may never end, and proves a deadlock where it can.
 
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use libc::pid_t;
 
 use super::interpose::threads;
+use super::judge::{Checker, Outlook};
+use super::thread;
 use crate::call;
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// How many looks in a row must find every thread stuck.
 const LOOKS: u32 = 5;
 
-/// How many OpenCL calls are in progress.
-pub static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
+/// The OpenCL calls in progress. A program's only thread has a flag of its own, which is cheaper than a count.
+static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
+static ONLY_THREAD_CALLS: AtomicBool = AtomicBool::new(false);
+
+/// Runs `work`, which is an OpenCL call. A thread that sleeps in one is waiting for the driver.
+#[inline(always)]
+pub fn counting_call<T>(work: impl FnOnce() -> T) -> T {
+    let alone = !threads::program_has_threads() && thread::callback().is_none();
+    if alone {
+        ONLY_THREAD_CALLS.store(true, Relaxed);
+    } else {
+        CALLS_IN_PROGRESS.fetch_add(1, Relaxed);
+    }
+    let result = work();
+    if alone {
+        ONLY_THREAD_CALLS.store(false, Relaxed);
+    } else {
+        CALLS_IN_PROGRESS.fetch_sub(1, Relaxed);
+    }
+    result
+}
 
 /// Watches until the checker has no more waits for it. `false` if no thread could be started.
 pub fn start() -> bool {
@@ -22,15 +43,18 @@ pub fn start() -> bool {
         let (mut calls, mut stuck_for) = (0, 0);
         loop {
             std::thread::sleep(PERIOD);
-            let Some(waiters) = super::with(|checker| checker.review_waits()).flatten() else { return };
             let quiet = std::mem::replace(&mut calls, call::total()) == calls;
-            let stuck = quiet
-                && !waiters.is_empty()
-                && CALLS_IN_PROGRESS.load(Relaxed) == waiters.len()
-                && others_are_stuck(&waiters).unwrap_or(false);
+            let in_calls = CALLS_IN_PROGRESS.load(Relaxed) + usize::from(ONLY_THREAD_CALLS.load(Relaxed));
+            let stuck = match super::with(Checker::review_waits) {
+                None | Some(Outlook::Clear) => return,
+                Some(Outlook::Open) => false,
+                Some(Outlook::Held(waiters)) => {
+                    quiet && in_calls == waiters.len() && others_are_stuck(&waiters).unwrap_or(false)
+                }
+            };
             stuck_for = if stuck { stuck_for + 1 } else { 0 };
             if stuck_for == LOOKS {
-                super::with(|checker| checker.deadlocked());
+                super::with(Checker::deadlocked);
             }
         }
     };

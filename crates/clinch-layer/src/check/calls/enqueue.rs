@@ -53,9 +53,9 @@ pub unsafe fn enqueue(call: Call, work: Work, send: impl FnOnce(&mut Going) -> c
         (waits, going.waits) = (&copy, copy.as_ptr().cast());
     }
     let request = Request { queue: call.queue as usize, waits, blocking: call.blocking != CL_FALSE, work };
-    let Some(mut command) = with(|checker| checker.begin(&request)).flatten() else {
-        return send(&mut going);
-    };
+    let mut slot = None;
+    with(|checker| checker.begin(&request, &mut slot));
+    let Some(command) = &mut slot else { return send(&mut going) };
     if command.wants_settling && call.event.is_null() {
         own_event = ptr::null_mut();
         going.event = &raw mut own_event;
@@ -71,7 +71,7 @@ pub unsafe fn enqueue(call: Call, work: Work, send: impl FnOnce(&mut Going) -> c
     let event = unsafe { event.as_ref() }.copied().filter(|event| !event.is_null());
     let given = event.filter(|_| !call.event.is_null()).map(|event| event as usize);
     command.wants_settling &= event.is_some();
-    with(|checker| checker.accepted(&mut command, work, given, mapped));
+    with(|checker| checker.accepted(command, work, given, mapped));
     if let Some(event) = event.filter(|_| command.wants_settling) {
         let began = Instant::now();
         // SAFETY: the event is this command's, and the program has not seen it yet.
@@ -81,7 +81,7 @@ pub unsafe fn enqueue(call: Call, work: Work, send: impl FnOnce(&mut Going) -> c
             unsafe { driver!(clReleaseEvent)(event) };
         }
         command.settling = began.elapsed();
-        with(|checker| checker.leave_guards(&command, settled));
+        with(|checker| checker.leave_guards(command, settled));
     }
     status
 }

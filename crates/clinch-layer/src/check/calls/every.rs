@@ -1,7 +1,6 @@
 //! What the checker does around every call: handles must be live, failures are judged, and stepping pauses.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
 
 use clinch_model::handles::Kind;
 use clinch_sys::*;
@@ -9,8 +8,7 @@ use clinch_sys::*;
 use super::objects;
 use crate::call;
 use crate::check::watch::stepping;
-use crate::check::watchdog::CALLS_IN_PROGRESS;
-use crate::check::{Window, thread, with};
+use crate::check::{Window, thread, watchdog, with};
 
 static INNER: OnceLock<Table> = OnceLock::new();
 
@@ -64,17 +62,18 @@ impl EventParameter for *mut cl_event {
 #[inline(always)]
 pub fn checked<T>(name: &'static str, handles: &[Handle], work: impl FnOnce() -> (T, cl_int)) -> T {
     stepping::stop();
-    CALLS_IN_PROGRESS.fetch_add(1, Relaxed);
-    let result = thread::in_call(name, || {
-        // A release has its own words for a dead handle.
-        before(if name.starts_with("clRelease") { &[] } else { handles });
+    let run = || {
+        // The commonest calls do this under a lock that they take anyway.
+        if !(name.starts_with("clRelease") || matches!(name, "clSetKernelArg" | "clEnqueueNDRangeKernel")) {
+            before(handles);
+        }
         let (result, code) = work();
         if code != CL_SUCCESS {
             with(|checker| checker.failed(code));
         }
         result
-    });
-    CALLS_IN_PROGRESS.fetch_sub(1, Relaxed);
+    };
+    let result = watchdog::counting_call(|| thread::in_call(name, run));
     if Window::may_be_due() {
         step_on();
     }
@@ -83,10 +82,7 @@ pub fn checked<T>(name: &'static str, handles: &[Handle], work: impl FnOnce() ->
 
 #[inline(never)]
 fn before(handles: &[Handle]) {
-    with(|checker| {
-        checker.check_frames(thread::here);
-        handles.iter().flatten().for_each(|&(kind, address)| checker.passed(kind, address));
-    });
+    with(|checker| checker.entered(handles.iter().flatten().copied()));
 }
 
 #[inline(never)]

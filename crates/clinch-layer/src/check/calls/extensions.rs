@@ -145,7 +145,7 @@ impl Extension {
                 (if may_block { arguments[1] as cl_bool } else { CL_FALSE }, wanted as *mut cl_event);
             let call =
                 Call { queue: queue as _, blocking, count: count as cl_uint, waits: waits as _, event };
-            enqueue(call, Work::Wild(&[]), |_| {
+            enqueue(call, Work::Wild(&[], &[]), |_| {
                 event.as_mut().into_iter().for_each(|event| *event = made);
                 CL_SUCCESS
             });

@@ -276,9 +276,8 @@ unsafe extern "system" fn clSetKernelArg(
     value: *const c_void,
 ) -> cl_int {
     let length = if value.is_null() || size > LARGEST_ARGUMENT { 0 } else { size };
-    let region = Region::linear(value as usize, length);
-    if filter::may_hold(&region.span()) {
-        with(|checker| checker.read_by_call(region));
+    if filter::may_hold(&(value as usize..(value as usize).saturating_add(length))) {
+        with(|checker| checker.read_by_call(Region::linear(value as usize, length)));
     }
     let bytes = if length == 0 {
         &[]
@@ -287,7 +286,9 @@ unsafe extern "system" fn clSetKernelArg(
         unsafe { std::slice::from_raw_parts(value.cast::<u8>(), length.min(64)) }
     };
     let mut hasher = FxHasher::with_seed(size);
-    hasher.write(bytes);
+    if threads::program_has_threads() {
+        hasher.write(bytes);
+    }
     let bound =
         Bound::Bytes { digest: hasher.finish(), word: bytes.try_into().ok().map(usize::from_ne_bytes) };
     // SAFETY: the arguments are the program's.
@@ -342,7 +343,7 @@ commands! {
     clEnqueueTask(kernel: cl_kernel) => CL_FALSE, launch(kernel);
     clEnqueueNativeKernel(function: Option<unsafe extern "system" fn(*mut c_void)>, block: *mut c_void, size: usize,
         length: cl_uint, list: *const cl_mem, places: *const *const c_void)
-        => CL_FALSE, Work::Wild(&objects(list, length));
+        => CL_FALSE, Work::Wild(&objects(list, length), addresses(block, size / size_of::<usize>()));
 }
 
 unsafe extern "system" fn clEnqueueNDRangeKernel(
@@ -373,7 +374,7 @@ unsafe extern "system" fn clEnqueueNDRangeKernel(
         })
     };
     if matches!(status, CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE) {
-        with(|checker| checker.sizes_refused(kernel as usize, status));
+        with(|checker| checker.failed_for_now(kernel as usize, status));
     }
     status
 }

@@ -8,7 +8,7 @@ use crate::check::judge::Answer;
 use crate::check::with;
 
 pub fn fill(table: &mut Table) {
-    stand_in!(table: clFlush clFinish clWaitForEvents clGetEventInfo clSetUserEventStatus);
+    stand_in!(table: clFlush clFinish clWaitForEvents clGetEventInfo clGetEventProfilingInfo clSetUserEventStatus);
 }
 
 unsafe extern "system" fn clFlush(queue: cl_command_queue) -> cl_int {
@@ -60,6 +60,26 @@ unsafe extern "system" fn clGetEventInfo(
         objects::answered(name, size, value);
         status
     }
+}
+
+/// Times exist only once a command is complete, so getting one is a poll.
+unsafe extern "system" fn clGetEventProfilingInfo(
+    event: cl_event,
+    name: cl_uint,
+    size: usize,
+    value: *mut c_void,
+    used: *mut usize,
+) -> cl_int {
+    // SAFETY: the arguments are the program's.
+    let status = unsafe { driver!(clGetEventProfilingInfo)(event, name, size, value, used) };
+    let is_time = (CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_COMPLETE).contains(&name);
+    with(|checker| match status {
+        CL_SUCCESS => checker.timed(event as usize),
+        CL_PROFILING_INFO_NOT_AVAILABLE => checker.failed_for_now(event as usize, status),
+        CL_INVALID_VALUE if !is_time => checker.failed_for_now(event as usize, status),
+        _ => {}
+    });
+    status
 }
 
 unsafe extern "system" fn clSetUserEventStatus(event: cl_event, state: cl_int) -> cl_int {

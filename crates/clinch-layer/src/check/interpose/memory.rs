@@ -48,7 +48,7 @@ fn anything_is_watched() -> bool {
 /// `pointer` is null or a block of the allocator.
 #[inline]
 unsafe fn block_freed(pointer: *mut c_void, call: &'static str) {
-    if anything_is_watched() && !pointer.is_null() {
+    if (filter::has_any_from(pointer as usize) || crate::stress::watches_frees()) && !pointer.is_null() {
         // SAFETY: the caller vouches for the block.
         let size = unsafe { USABLE_SIZE.get::<unsafe extern "C" fn(*mut c_void) -> usize>()(pointer) };
         freed(pointer as usize..pointer as usize + size, call);

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 use libc::{pid_t, pthread_t};
 
 use super::Next;
-use crate::call;
 use crate::check::thread;
 
 /// Drivers that start threads while they are being loaded, before any call reaches the layer.
@@ -79,14 +78,13 @@ struct Start {
     routine: Routine,
     argument: *mut c_void,
     of_driver: bool,
-    born: u64,
 }
 
 /// `pthread_exit` unwinds through this frame, so it owns nothing while the routine runs.
 unsafe extern "C-unwind" fn begin(start: *mut c_void) -> *mut c_void {
     // SAFETY: `pthread_create` boxed this for us alone.
     let start = *unsafe { Box::from_raw(start.cast::<Start>()) };
-    thread::begin(start.of_driver, start.born);
+    thread::begin(start.of_driver);
     if start.of_driver {
         OF_DRIVER.add(own_id())
     } else {
@@ -106,7 +104,7 @@ unsafe extern "C" fn pthread_create(
     static NEXT: Next = Next::new(c"pthread_create");
     type Create = unsafe extern "C" fn(*mut pthread_t, *const c_void, Routine, *mut c_void) -> c_int;
     let of_driver = !thread::runs_program() || is_in_driver(routine as *const c_void);
-    let start = Box::into_raw(Box::new(Start { routine, argument, of_driver, born: call::total() }));
+    let start = Box::into_raw(Box::new(Start { routine, argument, of_driver }));
     // SAFETY: the arguments are the caller's. The new thread takes the box, if there is a new thread.
     unsafe {
         let status = NEXT.get::<Create>()(handle, attributes, begin, start.cast());

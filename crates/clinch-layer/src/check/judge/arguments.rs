@@ -11,7 +11,8 @@ use super::commands::{Started, Use};
 use super::objects::{describe, noun, one};
 use super::{Checker, Detail};
 use crate::call;
-use crate::check::thread::{self, here};
+use crate::check::interpose::threads;
+use crate::check::thread::here;
 
 /// How many settings that their thread has not launched yet are remembered for one kernel.
 const MOST_UNLAUNCHED: usize = 512;
@@ -60,8 +61,6 @@ struct Argument {
     index: usize,
     digest: u64,
     set: Origin,
-    /// When the thread that set it was started.
-    setter_born: u64,
     named: Option<Named>,
     /// It points to ordinary host memory.
     is_wild: bool,
@@ -122,7 +121,7 @@ impl Checker {
             named = None;
         }
         let is_wild = named.is_none() && matches!(bound, Bound::SvmPointer(1..));
-        Argument { index, digest, set: here(), setter_born: thread::born(), named, is_wild }
+        Argument { index, digest, set: Origin::default(), named, is_wild }
     }
 
     fn is_dead(&self, named: Named) -> bool {
@@ -132,10 +131,23 @@ impl Checker {
 
     /// The program is about to set an argument.
     pub fn set_argument(&mut self, address: usize, index: usize, bound: Bound) {
-        let parameter =
-            self.kernel(address).and_then(|kernel| kernel.signature.parameters.get(index).copied());
-        let Some(Parameter { passing, .. }) = parameter else { return };
-        let argument = self.argument(index, passing, bound);
+        self.entered([]);
+        let Some(handle) = self.handles.get(Kind::Kernel, address) else { return };
+        let Detail::Kernel(kernel) = &handle.detail else { return };
+        let Some(&Parameter { passing, .. }) = kernel.signature.parameters.get(index) else { return };
+        let before = kernel.arguments[index].named;
+        let names_the_same = match (bound, before) {
+            (Bound::Bytes { word, .. }, Some(named)) => word == Some(named.address) && !self.is_dead(named),
+            (Bound::Bytes { word, .. }, None) => word.is_none() || passing == Passing::Value,
+            (Bound::SvmPointer(_), _) => false,
+        };
+        // With one thread the place matters only if it names a new object, and a stack is dear.
+        if names_the_same && handle.is_usable() && !threads::program_has_threads() {
+            return;
+        }
+        self.passed(Kind::Kernel, address);
+        let mut argument = self.argument(index, passing, bound);
+        argument.set = here();
         let Some(kernel) = self.kernel(address) else { return };
         kernel.arguments[index] = argument;
         let own =
@@ -155,8 +167,10 @@ impl Checker {
     }
 
     pub fn set_indirect(&mut self, address: usize, pointers: &[usize]) {
-        let indirect =
-            pointers.iter().map(|&it| self.argument(usize::MAX, Passing::Memory, Bound::SvmPointer(it)));
+        let indirect = pointers.iter().map(|&it| Argument {
+            set: here(),
+            ..self.argument(usize::MAX, Passing::Memory, Bound::SvmPointer(it))
+        });
         let indirect = indirect.collect();
         if let Some(kernel) = self.kernel(address) {
             kernel.indirect = indirect;
@@ -177,9 +191,7 @@ impl Checker {
         let (thread, mut overwritten) = (command.origin.thread, None);
         kernel.unlaunched.retain(|own| {
             let now = &kernel.arguments[own.index];
-            // A thread that was started after the setting is ordered after it.
-            let racing =
-                now.set.thread != thread && now.digest != own.digest && now.setter_born < own.set.number;
+            let racing = now.set.thread != thread && now.digest != own.digest;
             if own.set.thread == thread && racing {
                 overwritten.get_or_insert_with(Vec::new).push((*own, now.set));
             }
@@ -189,15 +201,19 @@ impl Checker {
             kernel.signature.parameters.get(argument.index).map_or(Effect::MayWrite, |it| it.effect)
         };
         let arguments = || kernel.arguments.iter().chain(&kernel.indirect);
-        let named: SmallVec<[_; 8]> =
-            arguments().filter_map(|it| Some((it.named?, it.index, it.set, effect(it)))).collect();
+        let mut named = SmallVec::<[_; 8]>::new();
+        for argument in arguments() {
+            if let Some(object) = argument.named {
+                named.push((object, argument.index, argument.set, effect(argument)));
+            }
+        }
         if kernel.is_wild || arguments().any(|argument| argument.is_wild) {
             self.run_wild(command.stamp);
         }
         for (own, theirs) in overwritten.unwrap_or_default() {
             self.argument_overwritten(command, address, own, theirs);
         }
-        for (named, index, set, effect) in named {
+        for &(named, index, set, effect) in &named {
             match self.handles.get(named.kind, named.address).map(|handle| &handle.detail) {
                 _ if self.is_dead(named) => self.stale_argument(command, named, index, set),
                 Some(Detail::Memory(memory)) => {

@@ -18,12 +18,14 @@ const FIRST_WINDOWS: u32 = 3;
 /// How many launches pause, from one call site and in all.
 const FIRST_PAUSES: u32 = 16;
 const MOST_PAUSES: u32 = 256;
+const FIRST_RELEASES: u32 = 1024;
 
 pub struct Attention {
     commands: FxHashMap<StackId, u32>,
     returns: FxHashMap<StackId, u32>,
     launches: FxHashMap<StackId, u32>,
     pauses: u32,
+    events: FxHashMap<StackId, u32>,
     began: Instant,
     spent: Duration,
     /// No command has failed to complete when the checker waited for it.
@@ -39,6 +41,7 @@ impl Default for Attention {
             returns: FxHashMap::default(),
             launches: FxHashMap::default(),
             pauses: 0,
+            events: FxHashMap::default(),
             began: Instant::now(),
             spent: Duration::ZERO,
             may_settle: true,
@@ -65,6 +68,16 @@ impl Attention {
     /// If the code that follows this call is to be stepped through: for which time.
     pub fn window_is_due(&mut self, stack: StackId) -> Option<u32> {
         Some(count(&mut self.returns, stack)).filter(|&time| time <= FIRST_WINDOWS)
+    }
+
+    /// The code that follows this call is now worth stepping through, however often it has been seen.
+    pub fn renew_window(&mut self, stack: StackId) {
+        self.returns.entry(stack).and_modify(|count| *count = (*count).min(FIRST_WINDOWS - 1));
+    }
+
+    /// Whether so many events from this place have been released that where it happens need not be noted.
+    pub fn release_is_routine(&mut self, created: StackId) -> bool {
+        count(&mut self.events, created) > FIRST_RELEASES
     }
 
     /// Whether a launch in a program with threads should pause. Together the pauses stay short.

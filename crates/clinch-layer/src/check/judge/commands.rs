@@ -52,8 +52,8 @@ pub enum Work<'a> {
     Launch {
         kernel: usize,
     },
-    /// Runs code that may touch these objects, and any host memory.
-    Wild(&'a [Target]),
+    /// Runs code that may touch these objects, and any host memory. It is given these words.
+    Wild(&'a [Target], &'a [usize]),
     Map(Target, MapIntent),
     Unmap {
         object: Option<usize>,
@@ -134,65 +134,70 @@ impl Use {
 }
 
 impl Checker {
-    /// Judges a command. `None` if its queue is unknown.
-    pub fn begin(&mut self, request: &Request) -> Option<Started> {
+    /// Judges a command, and puts it in `slot` unless its queue is unknown.
+    pub fn begin(&mut self, request: &Request, slot: &mut Option<Started>) {
         let origin = here();
+        if let Work::Launch { kernel } = request.work {
+            self.entered([(Kind::Queue, request.queue), (Kind::Kernel, kernel)]);
+        }
         request.waits.iter().for_each(|&event| self.passed(Kind::Event, event));
-        let Some(mut command) = self.submit(request, origin) else {
-            self.lose_track();
-            channel::notice(Notice::unchecked(
-                "a queue was made by an extension, so races are not looked for",
-            ));
-            return None;
+        *slot = self.submit(request, origin);
+        let Some(command) = slot else {
+            // One that was released, or is null, has its own finding.
+            if request.queue != 0 && self.queue(request.queue).is_none() {
+                self.lose_track();
+                channel::notice(Notice::unchecked(
+                    "a queue was made by an extension, so races are not looked for",
+                ));
+            }
+            return;
         };
         match request.work {
             Work::Nothing(_) => {}
-            Work::Copy { from, to } => self.copy(&mut command, from, to),
-            Work::Fill(target) => {
-                self.use_each(&mut command, &[target], Effect::Write, Means::Transfer, true)
-            }
-            Work::Migrate(targets) => {
-                self.use_each(&mut command, targets, Effect::Write, Means::Transfer, false)
-            }
-            Work::Launch { kernel } => self.launch(&mut command, kernel),
-            Work::Wild(targets) => {
+            Work::Copy { from, to } => self.copy(command, from, to),
+            Work::Fill(target) => self.use_each(command, &[target], Effect::Write, Means::Transfer, true),
+            Work::Migrate(targets) => self.use_each(command, targets, Effect::Write, Means::Transfer, false),
+            Work::Launch { kernel } => self.launch(command, kernel),
+            Work::Wild(targets, words) => {
+                self.lend_pointees(command, words);
                 self.run_wild(command.stamp);
-                self.use_each(&mut command, targets, Effect::MayWrite, Means::Kernel, true);
+                self.use_each(command, targets, Effect::MayWrite, Means::Kernel, true);
             }
-            Work::Map(target, intent) => self.begin_map(&mut command, target, intent),
-            Work::Unmap { object, pointer } => self.begin_unmap(&mut command, object, pointer),
+            Work::Map(target, intent) => self.begin_map(command, target, intent),
+            Work::Unmap { object, pointer } => self.begin_unmap(command, object, pointer),
             Work::FreeSvm { pointers, by_driver } => {
-                pointers.iter().for_each(|&pointer| self.svm_freed_by(&mut command, pointer, by_driver));
+                pointers.iter().for_each(|&pointer| self.svm_freed_by(command, pointer, by_driver));
             }
         }
         if self.order.is_held(command.point.gates()) {
-            self.held_back(&command, request);
+            self.held_back(command, request);
         }
         command.close = command.leaves_guards && self.attention.is_due(origin.stack);
-        command.wants_settling = command.close && !request.blocking && self.can_settle(&command);
+        command.wants_settling = command.close && !request.blocking && self.can_settle(command);
         if request.blocking {
             self.wait_begins(&command.point, &[command.queue.id]);
         }
-        Some(command)
     }
 
+    #[inline(always)]
     fn submit(&mut self, request: &Request, origin: Origin) -> Option<Started> {
         let queue = self.queue(request.queue)?;
         let role = match request.work {
             Work::Nothing(role) => role,
             _ => Role::Work,
         };
-        let known =
-            |&event: &usize| match self.handles.get(Kind::Event, event).map(|it| (&it.detail, it.created)) {
-                Some((Detail::Event(event), origin)) => Some((&event.point, origin)),
-                _ => None,
-            };
-        let waits: SmallVec<[_; 4]> = request.waits.iter().filter_map(known).collect();
-        let points: SmallVec<[_; 4]> = waits.iter().map(|wait| wait.0).collect();
+        let (mut points, mut origins) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for handle in request.waits.iter().filter_map(|&event| self.handles.get(Kind::Event, event)) {
+            if let Detail::Event(event) = &handle.detail {
+                points.push(&event.point);
+                origins.push(&handle.created);
+            }
+        }
         let (point, receipt) = self.order.submit(queue.id, role, &points)?;
         let stamp = point.stamp()?;
         self.flushes.submitted(stamp);
-        for (producer, produced) in waits.iter().filter_map(|(point, origin)| Some((point.stamp()?, *origin)))
+        for (producer, produced) in
+            points.iter().zip(origins).filter_map(|(point, origin)| Some((point.stamp()?, *origin)))
         {
             self.flushes
                 .waits(&self.order, Link { producer: (producer, produced), consumer: (stamp, origin) });
@@ -224,14 +229,14 @@ impl Checker {
     }
 
     /// The driver refused the command or, if `waited`, gave up on it because something before it failed.
-    pub fn refused(&mut self, command: Started, waited: bool) {
+    pub fn refused(&mut self, command: &mut Started, waited: bool) {
         let stamp = command.stamp;
         for id in &command.stores {
             self.stores.entry(*id).and_modify(|store| store.history.forget(|access| access.stamp == stamp));
         }
         self.host_history.forget(|access| access.stamp == stamp);
         self.loans.retain(|loan| loan.stamp != stamp);
-        self.order.withdraw(stamp, command.receipt);
+        self.order.withdraw(stamp, std::mem::take(&mut command.receipt));
         if command.blocking {
             self.wait_ends(waited.then_some(&command.point));
         }
@@ -249,7 +254,8 @@ impl Checker {
             let event = Event { point: command.point.clone(), gate: None, idle_polls: 0 };
             self.handles.create(Kind::Event, address, command.origin, Detail::Event(event));
         }
-        for (finding, pair) in std::mem::take(&mut command.findings) {
+        while !command.findings.is_empty() {
+            let (finding, pair) = command.findings.remove(0);
             let certain = match pair {
                 Some(_) if self.order_is_unknown => None,
                 // Its gates opened while it blocked, so whatever the host had finished by then may come first.
@@ -262,7 +268,7 @@ impl Checker {
             certain.into_iter().for_each(|finding| self.report(finding));
         }
         match work {
-            Work::Launch { kernel } => self.sizes_accepted(kernel),
+            Work::Launch { kernel } => self.recovered(kernel),
             Work::Map(target, intent) => self.finish_map(command, target, intent, mapped),
             Work::Unmap { object, pointer } => self.finish_unmap(command, object, pointer),
             _ => {}
@@ -272,7 +278,7 @@ impl Checker {
         } else if !matches!(work, Work::Nothing(_)) {
             self.unwaited.add(&self.order, command.stamp, command.origin);
         }
-        if !command.wants_settling {
+        if command.leaves_guards && !command.wants_settling {
             self.leave_guards(command, if command.blocking { Settled::Yes } else { Settled::No });
         }
     }

@@ -356,6 +356,9 @@ impl Checker {
                     close,
                 );
                 added |= close;
+                if close {
+                    self.attention.renew_window(call::stack());
+                }
             } else if purpose == Purpose::Mapping {
                 let mapped =
                     self.stores.iter().find(|(_, store)| store.mappings.iter().any(|it| it.stamp == stamp));

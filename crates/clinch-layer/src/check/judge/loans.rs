@@ -17,6 +17,7 @@ use crate::check::watch::filter::Interest;
 
 /// Past this many, the oldest loan is forgotten.
 const MOST_LOANS: usize = 1024;
+const MOST_POINTEES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -26,6 +27,8 @@ pub enum Purpose {
     Mapping,
     /// The host memory of a store that the command uses.
     Storage(Effect),
+    /// A byte that the arguments of a native kernel seem to point to.
+    Pointee,
 }
 
 impl Purpose {
@@ -38,6 +41,7 @@ impl Purpose {
             Purpose::Source => "this lends the memory to a command that reads it later",
             Purpose::Destination => "this lends the memory to a command that fills it later",
             Purpose::Mapping => "this returns the pointer before the mapping is ready",
+            Purpose::Pointee => "the arguments of this native kernel point to the memory",
             Purpose::Storage(_) => "this command uses the memory later",
         }
     }
@@ -88,6 +92,12 @@ impl Loan {
         };
         let mut finding =
             Finding::new(rule, Severity::Error, format!("{what} {how} while a pending command uses it"));
+        if self.purpose == Purpose::Pointee {
+            finding.severity = Severity::Warning;
+            finding
+                .notes
+                .push("this rests on a guess: that the kernel follows every pointer in its arguments".into());
+        }
         finding.sites.extend(host_ptr.map(|store| store.created.site("created", WRAPPED)));
         finding.object = self.store.as_ref().map(|store| Object {
             kind: store.noun.into(),
@@ -114,6 +124,7 @@ fn loss(by: Origin) -> (&'static str, &'static str) {
     match by.call {
         "realloc" | "mremap" => ("is reallocated", "reallocated here"),
         "munmap" => ("is unmapped", "unmapped here"),
+        "clReleaseMemObject" => ("loses its mapped object", "the object is released here"),
         "free" | "clSVMFree" => ("is freed", "freed here"),
         _ => ("goes out of scope", "by this point the function that owns it has returned"),
     }
@@ -135,6 +146,13 @@ impl Checker {
         if !command.blocking {
             command.leaves_guards = true;
             self.lend_frame(&region.span());
+        }
+    }
+
+    /// A native kernel gets a copy of these words, so what they point to must last.
+    pub(super) fn lend_pointees(&mut self, command: &Started, words: &[usize]) {
+        for &word in words.iter().filter(|&&word| word > usize::from(u16::MAX)).take(MOST_POINTEES) {
+            self.add_loan(command, Region::linear(word, 1), Purpose::Pointee, None);
         }
     }
 
@@ -282,7 +300,10 @@ impl Checker {
             return;
         }
         let by = by();
-        let pending = |loan: &&Loan| self.order.progress(loan.stamp) == Progress::Pending;
+        // A native kernel that runs inside a call may free what it was given, and a pending map keeps its object.
+        let excused =
+            |loan: &Loan| matches!(loan.purpose, Purpose::Pointee | Purpose::Mapping) && thread::is_in_call();
+        let pending = |loan: &&Loan| self.order.progress(loan.stamp) == Progress::Pending && !excused(loan);
         let user =
             self.loans.iter().filter(pending).find_map(|loan| Some((loan, loan.region.first_in(span)?)));
         let in_flight = user.is_some();
@@ -427,7 +448,20 @@ impl Checker {
                 return true;
             }
             if is_left(frame) {
-                self.freed(&frame.span, || Some(at()));
+                // Another thread may have been given a later frame's variables at the same addresses.
+                let lenders = self
+                    .loans
+                    .iter()
+                    .filter(|loan| loan.store.is_none() && loan.region.first_in(&frame.span).is_some());
+                let wrappers =
+                    self.stores_behind(&frame.span).into_iter().filter_map(|id| self.stores.get(&id));
+                if lenders
+                    .map(|it| it.origin)
+                    .chain(wrappers.map(|it| it.created))
+                    .all(|by| by.thread == thread)
+                {
+                    self.freed(&frame.span, || Some(at()));
+                }
                 return false;
             }
             crate::check::watch::filter::may_hold(&frame.span)

@@ -98,10 +98,8 @@ impl Checker {
             let backing = self.stores.get_mut(&memory.store).and_then(|store| store.backing.as_mut());
             backing.into_iter().for_each(|backing| backing.dirty = None);
         }
-        self.use_store(
-            command,
-            Use { memory, region, effect: Effect::Read, means: Means::Map, stales: false },
-        );
+        let effect = if intent == MapIntent::Read { Effect::Read } else { Effect::Write };
+        self.use_store(command, Use { memory, region, effect, means: Means::Map, stales: false });
     }
 
     /// The driver has said where the mapping is.

@@ -14,6 +14,7 @@ use crate::check::thread::here;
 
 /// How many commands behind user events are remembered.
 const MOST_BLOCKED: usize = 256;
+const MOST_UNRECOVERED: usize = 1024;
 
 /// A command that waits for a user event.
 struct Blocked {
@@ -27,7 +28,8 @@ struct Blocked {
 #[derive(Default)]
 pub struct Misuse {
     blocked: Vec<Blocked>,
-    /// For each kernel, a launch that failed on its sizes. That is a search for good ones, if one succeeds later.
+    /// For each handle, a call that failed and might be tried again: a launch with other sizes, or a query of
+    /// times. That is no mistake if one succeeds later.
     unrecovered: FxHashMap<usize, Finding>,
 }
 
@@ -59,11 +61,32 @@ fn is_an_answer(call: &str, code: cl_int) -> bool {
     }
 }
 
+/// Whether no program could get this code by trying what a device allows.
+fn is_plain_misuse(call: &str, code: cl_int) -> bool {
+    match code {
+        CL_INVALID_CONTEXT | CL_INVALID_COMMAND_QUEUE | CL_INVALID_MEM_OBJECT | CL_INVALID_HOST_PTR => true,
+        CL_INVALID_KERNEL | CL_INVALID_KERNEL_ARGS | CL_INVALID_EVENT | CL_INVALID_EVENT_WAIT_LIST => true,
+        CL_INVALID_ARG_INDEX | CL_INVALID_ARG_SIZE | CL_MEM_COPY_OVERLAP => true,
+        CL_INVALID_VALUE | CL_INVALID_OPERATION => {
+            let moves_bytes =
+                call.starts_with("clEnqueue") && (call.contains("Buffer") || call.contains("Unmap"));
+            moves_bytes || call == "clSetUserEventStatus"
+        }
+        _ => false,
+    }
+}
+
 fn failure(code: cl_int) -> Finding {
     let (origin, name) = (here(), status_name(code).unwrap_or("an error"));
-    Finding::new(Rule::ApiError, Severity::Warning, format!("`{}` fails with `{name}`", origin.call))
+    let severity = if is_plain_misuse(origin.call, code) { Severity::Error } else { Severity::Warning };
+    Finding::new(Rule::ApiError, severity, format!("`{}` fails with `{name}`", origin.call))
         .site(origin.site("called", format!("this gives {code}, and does nothing")))
-        .why("the code means that the call itself is wrong, whatever the state of the device")
+        .why(match code {
+            CL_PROFILING_INFO_NOT_AVAILABLE => {
+                "times exist only for a complete command of a queue that has profiling on"
+            }
+            _ => "the code means that the call itself is wrong, whatever the state of the device",
+        })
         .fix(format!("see when the specification gives `{name}` for this function, and check the result"))
 }
 
@@ -80,21 +103,24 @@ impl Checker {
         self.report(failure(CL_INVALID_BUFFER_SIZE));
     }
 
-    /// A launch fails on its work sizes.
-    pub fn sizes_refused(&mut self, kernel: usize, code: cl_int) {
+    /// The current call fails for this handle, in a way that trying again may mend.
+    pub fn failed_for_now(&mut self, handle: usize, code: cl_int) {
         self.last_reported = call::number();
+        if self.misuse.unrecovered.len() == MOST_UNRECOVERED {
+            self.report_unrecovered();
+        }
         self.misuse
             .unrecovered
-            .entry(kernel)
+            .entry(handle)
             .and_modify(|known| known.count += 1)
             .or_insert_with(|| failure(code));
     }
 
-    /// A launch succeeds.
+    /// Such a call succeeds.
     #[inline]
-    pub(super) fn sizes_accepted(&mut self, kernel: usize) {
+    pub fn recovered(&mut self, handle: usize) {
         if !self.misuse.unrecovered.is_empty() {
-            self.misuse.unrecovered.remove(&kernel);
+            self.misuse.unrecovered.remove(&handle);
         }
     }
 
@@ -132,8 +158,7 @@ impl Checker {
 
     /// While a command waits for an unset user event, no object but an event may be released.
     pub(super) fn released_while_held_back(&mut self, kind: Kind, address: usize) {
-        let Some(first) = self.misuse.blocked.first().filter(|_| !matches!(kind, Kind::Event | Kind::Svm))
-        else {
+        let Some(first) = self.misuse.blocked.first().filter(|_| kind != Kind::Svm) else {
             return;
         };
         let Some(handle) = self.handles.get(kind, address) else { return };

@@ -34,7 +34,7 @@ pub use mappings::MapIntent;
 pub use objects::Detail;
 pub use stores::{Image, MemoryFacts, Sharing};
 pub use touches::Touch;
-pub use waits::Answer;
+pub use waits::{Answer, Outlook};
 
 use super::watch::watchpoints::Watchpoints;
 use crate::{call, channel};

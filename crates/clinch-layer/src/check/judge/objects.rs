@@ -57,6 +57,10 @@ impl Checker {
     }
 
     pub fn queue_created(&mut self, address: usize, in_order: bool, device: usize, on_cpu: bool) {
+        // Asking for the default device queue again gives another reference to it.
+        if self.handles.get(Kind::Queue, address).is_some_and(|known| known.held() > 0) {
+            return self.retained(Kind::Queue, address);
+        }
         let id = self.order.add_queue(in_order);
         self.created(Kind::Queue, address, Detail::Queue(Queue { id, device, on_cpu }));
     }
@@ -85,6 +89,13 @@ impl Checker {
             Detail::Program(program) => Some(program),
             _ => None,
         }
+    }
+
+    /// A call begins, with these handles among its arguments.
+    #[inline]
+    pub fn entered(&mut self, handles: impl IntoIterator<Item = (Kind, usize)>) {
+        self.check_frames(here);
+        handles.into_iter().for_each(|(kind, address)| self.passed(kind, address));
     }
 
     /// The program passes a handle to the current call.
@@ -118,6 +129,7 @@ impl Checker {
 
     /// Whether the driver should be told. A release too many is not passed on, so that the program gets further.
     pub fn released(&mut self, kind: Kind, address: usize) -> bool {
+        self.entered([]);
         let Some(handle) = self.handles.get_mut(kind, address) else { return true };
         if handle.held() == 0 {
             let finding = after_release(handle, "released", "released again here").fix(
@@ -126,7 +138,8 @@ impl Checker {
             self.report(finding);
             return false;
         }
-        let last = handle.release(here);
+        let is_routine = kind == Kind::Event && self.attention.release_is_routine(handle.created.stack);
+        let last = handle.release(if is_routine { thread::here_without_stack } else { here });
         match &mut handle.detail {
             Detail::Queue(queue) => {
                 let id = queue.id;
@@ -148,7 +161,9 @@ impl Checker {
         }
         if last {
             quarantine(address);
-            self.released_while_held_back(kind, address);
+            if kind != Kind::Event {
+                self.released_while_held_back(kind, address);
+            }
         }
         true
     }

@@ -254,6 +254,9 @@ impl Checker {
                 .fix("call `clEnqueueUnmapMemObject` once for each map, before the release");
             self.report(finding);
         }
+        if self.stores.get(&id).is_some_and(|store| store.backing.is_none()) {
+            mappings.iter().for_each(|mapping| self.freed(&mapping.host.span(), || Some(here())));
+        }
         self.drop_guards_of(id);
         self.guard_abandoned(id);
         self.unback(id);

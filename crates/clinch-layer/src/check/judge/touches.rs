@@ -135,7 +135,6 @@ impl Checker {
                 && (breach.writes || loan.purpose.writes())
                 // After a comparison, the loans that have only just ended count too.
                 && (breach.by.is_none() || self.order.progress(loan.stamp) == Progress::Pending)
-                && !self.order.is_held(&loan.gates)
         });
         if let Some(loan) = users.max_by_key(|loan| loan.purpose == Purpose::Storage(Effect::Write)) {
             let sure = breach.writes || is_svm || loan.purpose == Purpose::Storage(Effect::Write);
@@ -222,7 +221,7 @@ fn in_flight(lent: Origin, purpose: Purpose, held: bool, breach: &Breach) -> Fin
         Purpose::Mapping => "a mapping that is not ready",
         _ => "the destination of a pending transfer",
     };
-    let severity = if held { Severity::Warning } else { Severity::Error };
+    let severity = if held && purpose == Purpose::Source { Severity::Warning } else { Severity::Error };
     let finding = Finding::new(rule, severity, format!("the host {} {what}", breach.verb()))
         .site(lent.site("lent", purpose.label()))
         .fix("wait for the command first, with `clWaitForEvents` or `clFinish`, or make the call blocking");

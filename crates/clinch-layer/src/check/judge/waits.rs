@@ -48,7 +48,7 @@ pub struct Waits {
     watchdog_runs: bool,
     unset: FxHashMap<Gate, UserEvent>,
     /// The callbacks that have yet to return, with what holds each back.
-    callbacks: FxHashMap<u64, Gates>,
+    callbacks: FxHashMap<u64, (Gates, Origin)>,
     /// Missing flushes that another thread may be about to make up for, with the thread that waited.
     excusable: Vec<(QueueId, u32, Finding)>,
     /// A poll loop that gets nowhere: since when, and what has been said about it.
@@ -61,6 +61,16 @@ pub enum Answer {
     Truth,
     /// That it is still queued, as a driver that waits for a flush would say.
     Queued,
+}
+
+/// What the watchdog learns from the checker.
+pub enum Outlook {
+    /// There is nothing left to watch.
+    Clear,
+    /// The driver may yet wake somebody.
+    Open,
+    /// Only a user event can wake these threads, or bring on any callback.
+    Held(Vec<pid_t>),
 }
 
 impl Checker {
@@ -189,6 +199,14 @@ impl Checker {
         Answer::Truth
     }
 
+    /// The driver gave the program a time of this event's command.
+    pub fn timed(&mut self, address: usize) {
+        self.recovered(address);
+        if let Some(point) = self.event(address).map(|(event, _)| event.point.clone()) {
+            self.reach(&point, Progress::Polled);
+        }
+    }
+
     fn count_idle_poll(&mut self, address: usize) -> u32 {
         let Some(Detail::Event(event)) = self.handles.get_mut(Kind::Event, address).map(|it| &mut it.detail)
         else {
@@ -216,7 +234,10 @@ impl Checker {
             .and_then(|event| self.event(event))
             .map(|(event, _)| event.point.clone())
             .unwrap_or_default();
-        self.waits.callbacks.insert(id, point.gates().clone());
+        self.waits.callbacks.insert(id, (point.gates().clone(), here()));
+        if self.order.is_held(point.gates()) {
+            self.waits.watchdog_runs = self.waits.watchdog_runs || watchdog::start();
+        }
         point
     }
 
@@ -297,14 +318,13 @@ impl Checker {
             );
         }
         finding
-            .site(waits.site("blocked", "so this never returns"))
+            .site(waits.site("blocked", if waits.call == "clSetEventCallback" { "so this callback never runs" } else { "so this never returns" }))
             .why(why)
             .fix("call `clSetUserEventStatus` on every path, before anything waits for the commands behind the event")
     }
 
-    /// Speaks of the waits that have stalled. Gives the threads that only a user event can wake, or `None` if the
-    /// watchdog has nothing left to do.
-    pub fn review_waits(&mut self) -> Option<Vec<pid_t>> {
+    /// Speaks of the waits that have stalled.
+    pub fn review_waits(&mut self) -> Outlook {
         let mut waiters = std::mem::take(&mut self.waits.waiters);
         for waiter in &mut waiters {
             let stage = [LONG_STALL, STALL].into_iter().find(|&stage| waiter.since.elapsed() > stage);
@@ -329,13 +349,18 @@ impl Checker {
                 .for_each(|said| said.0.withdraw());
         }
         self.waits.waiters = waiters;
-        self.waits.watchdog_runs = !self.waits.waiters.is_empty();
-        let help_may_come = self.waits.callbacks.values().any(|gates| !self.order.is_held(gates))
+        let holds_callback = self.waits.callbacks.values().any(|(gates, _)| self.order.is_held(gates));
+        self.waits.watchdog_runs = holds_callback || !self.waits.waiters.is_empty();
+        let help_may_come = self.waits.callbacks.values().any(|(gates, _)| !self.order.is_held(gates))
             || self.stores.values().any(|store| store.views == 0)
             || !self.wild.is_empty();
-        let held =
-            self.waits.waiters.iter().filter(|waiter| !help_may_come && self.order.is_held(&waiter.gates));
-        self.waits.watchdog_runs.then(|| held.map(|waiter| waiter.thread).collect())
+        let held = self.waits.waiters.iter().filter(|waiter| self.order.is_held(&waiter.gates));
+        let held: Vec<_> = held.map(|waiter| waiter.thread).collect();
+        match self.waits.watchdog_runs {
+            false => Outlook::Clear,
+            true if help_may_come || (held.is_empty() && !holds_callback) => Outlook::Open,
+            true => Outlook::Held(held),
+        }
     }
 
     /// No thread can go on.
@@ -343,6 +368,10 @@ impl Checker {
         let mut waiters = std::mem::take(&mut self.waits.waiters);
         waiters.iter_mut().filter_map(|waiter| waiter.said.take()).for_each(|(said, _)| said.withdraw());
         waiters.retain(|waiter| self.order.is_held(&waiter.gates));
+        let first_callback = self.waits.callbacks.values().min_by_key(|(_, registered)| registered.number);
+        if let Some((gates, registered)) = first_callback.filter(|_| waiters.is_empty()) {
+            self.report(Finding { stalled: true, ..self.never_set(gates, *registered, Severity::Error) });
+        }
         for (index, waiter) in waiters.iter().enumerate() {
             // The last one ends the process.
             let stalled = index + 1 == waiters.len();

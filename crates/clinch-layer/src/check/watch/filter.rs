@@ -34,6 +34,12 @@ pub fn is_empty() -> bool {
     USED.load(Relaxed) == 0
 }
 
+/// Whether a block that starts at `start` could reach any interest, whatever its size.
+#[inline]
+pub fn has_any_from(start: usize) -> bool {
+    used().any(|index| start < SLOTS[index].end.load(Relaxed))
+}
+
 #[inline]
 pub fn may_hold(span: &Span) -> bool {
     used().any(|index| {

@@ -7,7 +7,7 @@ use std::arch::naked_asm;
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
 use clinch_model::region::Region;
@@ -20,17 +20,20 @@ use crate::check::{self, Window, thread};
 
 const TRAP_FLAG: i64 = 0x100;
 /// The steps of a window at a new call site, and of any other. A glance is all that is left near the limit.
-const LONG_WINDOW: u32 = 10_000;
+const LONG_WINDOW: u32 = 8_000;
 const SHORT_WINDOW: u32 = 1_000;
 const GLANCE: u32 = 400;
 /// The steps that a process may take at once, and how many more it earns each second: about 3% of its time.
-const FIRST_STEPS: u64 = 100_000;
-const STEPS_A_SECOND: u64 = 5_000;
+const FIRST_STEPS: u64 = 60_000;
+const STEPS_A_SECOND: u64 = 3_000;
+/// Where steps are slow, as on a busy machine, a long window ends after this time.
+const LONGEST: Duration = Duration::from_millis(150);
 
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static WINDOW: RefCell<Window> = const { RefCell::new(Window::EMPTY) };
+    static OPENED: Cell<Option<Instant>> = const { Cell::new(None) };
     /// `None` on a thread that never stepped, where a trap flag is the program's own.
     static STEPS_LEFT: Cell<Option<u32>> = const { Cell::new(None) };
 }
@@ -52,6 +55,7 @@ pub fn start(window: Window) {
     };
     if works() && takes_traps() {
         WINDOW.set(window);
+        OPENED.set(Some(Instant::now()));
         STEPS_LEFT.set(Some(steps));
         set_trap_flag(true);
     }
@@ -84,8 +88,10 @@ pub fn step(context: &mut ucontext_t) -> bool {
         let pc = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
         return pc.wrapping_sub(set_trap_flag as *const () as usize) < 32;
     }
-    TAKEN.fetch_add(1, Relaxed);
-    let goes_on = left > 0 && inspect(context);
+    let is_late = (SHORT_WINDOW + 1..LONG_WINDOW - SHORT_WINDOW).contains(&left)
+        && OPENED.get().is_some_and(|opened| opened.elapsed() > LONGEST);
+    TAKEN.fetch_add(if is_late { left.into() } else { 1 }, Relaxed);
+    let goes_on = left > 0 && !is_late && inspect(context);
     STEPS_LEFT.set(Some(if goes_on { left - 1 } else { 0 }));
     if !goes_on {
         context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG;
