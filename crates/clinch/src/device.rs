@@ -93,6 +93,10 @@ impl Device {
         self.platform() == "rusticl" && self.driver_version().starts_with("22.")
     }
 
+    fn is_nvidia(&self) -> bool {
+        self.platform().starts_with("NVIDIA")
+    }
+
     fn pocl_version(&self) -> Option<u32> {
         let major = self.driver_version().split('.').next()?.parse().ok();
         major.filter(|_| self.platform() == "Portable Computing Language")
@@ -105,7 +109,7 @@ impl Device {
 
     /// Such a driver walks a buffer's sub-buffers for each command, and crashes if one is being deleted meanwhile.
     pub(crate) fn needs_sub_buffers_kept(&self) -> bool {
-        self.pocl_version().is_some_and(|major| major >= 7)
+        self.is_nvidia() || self.pocl_version().is_some_and(|major| major >= 7)
     }
 
     /// Such a driver aborts when one kernel runs twice at once, once with an offset or a very wide grid and once not.
@@ -115,7 +119,7 @@ impl Device {
 
     /// NVIDIA's driver takes a fifth longer over a launch when it has to choose the local size.
     pub(crate) fn favourite_group(&self) -> Option<usize> {
-        self.platform().starts_with("NVIDIA").then_some(256)
+        self.is_nvidia().then_some(256)
     }
 
     fn rank(&self) -> impl Ord + use<> {

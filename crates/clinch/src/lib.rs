@@ -90,3 +90,7 @@ mod guide {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/migrating.md")]
 mod migrating {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}

@@ -1,10 +1,9 @@
 //! Buffers, images and samplers.
 
-use super::{Context, Handle};
-use crate::{Error, Result, sync::Mutex};
+use super::{Context, Handle, kept_parts::KeptParts};
+use crate::{Error, Result};
 use clinch_sys::*;
 use std::{
-    collections::{HashMap, hash_map::Entry},
     ops::Range,
     ptr,
     sync::{
@@ -47,7 +46,7 @@ fn unique() -> u64 {
 
 pub(crate) struct Memory {
     /// Sub-buffers that are to live as long as this buffer, by their bytes.
-    kept_parts: Mutex<HashMap<Range<usize>, Reference>>,
+    kept_parts: KeptParts,
     reference: Reference,
     pub(super) id: u64,
     /// For a sub-buffer, its buffer and where in that it starts.
@@ -64,7 +63,7 @@ pub(crate) struct ImageFormat {
 impl Memory {
     fn own(api: super::Api, raw: cl_mem) -> Self {
         let reference = Reference { api, raw: Handle(raw) };
-        Self { kept_parts: Mutex::default(), reference, id: unique(), within: None, _charge: None }
+        Self { kept_parts: KeptParts::default(), reference, id: unique(), within: None, _charge: None }
     }
 
     /// `host_visible` asks for memory that maps without a copy.
@@ -138,6 +137,10 @@ impl Memory {
         Ok((Self { within, ..Self::own(api, raw) }, size))
     }
 
+    pub(crate) fn kept_parts(&self) -> usize {
+        self.kept_parts.count()
+    }
+
     pub(crate) fn charged(self, charge: Charge) -> Self {
         Self { _charge: Some(charge), ..self }
     }
@@ -151,10 +154,6 @@ impl Memory {
         self.within.as_ref().map_or(0, |(_, origin)| *origin)
     }
 
-    pub(crate) fn keeps_parts(&self) -> bool {
-        !self.kept_parts.lock().is_empty()
-    }
-
     /// Sub-buffers cannot be nested, so that of a sub-buffer is cut from the whole. With `keep`, the driver's object
     /// lives as long as the whole, and serves every request for these bytes.
     pub(crate) fn sub_buffer(self: &Arc<Self>, bytes: Range<usize>, keep: bool) -> Result<Arc<Self>> {
@@ -165,10 +164,8 @@ impl Memory {
         let create =
             || unsafe { create!(api, clCreateSubBuffer(whole.raw(), 0, kind, (&raw const region).cast())) };
         let raw = if keep {
-            let raw = match whole.kept_parts.lock().entry(region.origin..region.origin + region.size) {
-                Entry::Occupied(known) => known.get().raw(),
-                Entry::Vacant(new) => new.insert(Reference { api, raw: Handle(create()?) }).raw(),
-            };
+            let bytes = region.origin..region.origin + region.size;
+            let raw = whole.kept_parts.get(bytes, || Ok(Reference { api, raw: Handle(create()?) }))?;
             // SAFETY: the whole keeps the sub-buffer alive.
             unsafe { call!(api, clRetainMemObject(raw)) }.map(|()| raw)
         } else {

@@ -61,6 +61,7 @@ macro_rules! owned {
 
 mod context;
 mod device;
+mod kept_parts;
 mod launch;
 mod memory;
 mod operation;

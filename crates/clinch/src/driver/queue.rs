@@ -1,6 +1,6 @@
 //! In-order command queues and their events.
 
-use super::{Context, Handle, Operation};
+use super::{Context, Handle, Operation, kept_parts::in_turn};
 use crate::Result;
 use clinch_sys::*;
 
@@ -54,7 +54,7 @@ impl Queue {
             event: ptr::null_mut(),
         };
         // SAFETY: the queue outlives the call.
-        unsafe { launch.enqueue(slot) }
+        in_turn(|| unsafe { launch.enqueue(slot) })
     }
 
     pub(crate) fn enqueue_with_event(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<Event> {
@@ -69,7 +69,7 @@ impl Queue {
         let slot =
             Slot { api: self.context.api(), queue: self.raw(), waits: waits.len() as cl_uint, list, event };
         // SAFETY: the queue, the list and the place for the event all outlive the call.
-        unsafe { operation.enqueue(slot) }
+        in_turn(|| unsafe { operation.enqueue(slot) })
     }
 
     pub(crate) fn flush(&self) -> Result<()> {

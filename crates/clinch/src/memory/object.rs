@@ -226,11 +226,15 @@ impl Drop for Object {
         for forgotten in mem::take(&mut state.maps) {
             forgotten.close(self);
         }
-        // A block that went round with its sub-buffers would gather ever more of them.
-        let reusable = self.memory.take().filter(|memory| !memory.keeps_parts());
-        if let (Kind::Pooled(size), Some(memory)) = (&self.kind, reusable) {
-            let history = mem::take(&mut self.state.get_mut().history);
-            self.context.core.pool.give_back(Block { memory, history }, *size);
+
+        let Some(memory) = self.memory.take() else { return };
+        let block = Block { memory, history: mem::take(&mut self.state.get_mut().history) };
+        match self.kind {
+            // A block that went round for ever with its sub-buffers would gather ever more of them.
+            Kind::Pooled(size) if block.memory.kept_parts() <= 16 => {
+                self.context.core.pool.give_back(block, size)
+            }
+            _ => self.context.core.pool.give_up(block, self.size),
         }
     }
 }

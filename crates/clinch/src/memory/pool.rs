@@ -53,14 +53,34 @@ pub(crate) struct Limits {
 #[derive(Default)]
 struct State {
     shelves: Shelves<Block>,
-    /// Blocks that went back to the driver while in use, which frees them only after these commands.
-    draining: VecDeque<(usize, Vec<Arc<Command>>)>,
+    draining: VecDeque<Draining>,
     draining_bytes: usize,
 }
 
+/// A block that was given up while in use, and is freed only after these commands.
+struct Draining {
+    size: usize,
+    commands: Vec<Arc<Command>>,
+    /// Otherwise the driver would delete its sub-buffers on a thread of its own, out of turn.
+    _with_parts: Option<Arc<Memory>>,
+}
+
 impl State {
+    fn drain(&mut self, block: &Block, size: usize) {
+        if !block.is_idle() {
+            let (commands, memory) = (block.history.unfinished().cloned().collect(), &block.memory);
+            self.draining.push_back(Draining {
+                size,
+                commands,
+                _with_parts: (memory.kept_parts() > 0).then(|| memory.clone()),
+            });
+            self.draining_bytes += size;
+        }
+        self.forget_drained();
+    }
+
     fn forget_drained(&mut self) {
-        while let Some((size, commands)) = self.draining.front()
+        while let Some(Draining { size, commands, .. }) = self.draining.front()
             && commands.iter().all(|command| command.is_done() || command.is_gated())
         {
             self.draining_bytes -= size;
@@ -115,13 +135,15 @@ impl Pool {
         self.trim_to(self.limits.pooled);
     }
 
+    /// For memory that cannot be reused.
+    pub(super) fn give_up(&self, block: Block, size: usize) {
+        self.state.lock().drain(&block, size);
+    }
+
     pub(crate) fn trim_to(&self, limit: usize) {
         let mut state = self.state.lock();
         let evicted = state.shelves.evict_to(limit);
-        for (size, block) in evicted.iter().filter(|(_, block)| !block.is_idle()) {
-            state.draining.push_back((*size, block.history.unfinished().cloned().collect()));
-            state.draining_bytes += size;
-        }
+        evicted.iter().for_each(|(size, block)| state.drain(block, *size));
         state.forget_drained();
         drop(state);
     }
@@ -160,7 +182,9 @@ impl Pool {
         loop {
             let mut state = self.state.lock();
             state.forget_drained();
-            let Some((_, commands)) = state.draining.front().filter(|_| state.draining_bytes > limit) else {
+            let Some(Draining { commands, .. }) =
+                state.draining.front().filter(|_| state.draining_bytes > limit)
+            else {
                 return;
             };
             let commands = commands.clone();
