@@ -13,6 +13,18 @@ pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
 pub(crate) struct MutexGuard<'a, T> {
     held: shuttle::sync::MutexGuard<'a, T>,
     mutex: &'a Mutex<T>,
+    then: Switch,
+}
+
+/// Lets another thread in just after an unlock, which shuttle does not of itself.
+struct Switch;
+
+impl Drop for Switch {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            thread::sleep(Duration::ZERO);
+        }
+    }
 }
 
 impl<T> Mutex<T> {
@@ -21,7 +33,7 @@ impl<T> Mutex<T> {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard { held: self.0.lock().expect("no panic under a lock"), mutex: self }
+        MutexGuard { held: self.0.lock().expect("no panic under a lock"), mutex: self, then: Switch }
     }
 
     pub(crate) fn get_mut(&mut self) -> &mut T {
@@ -52,7 +64,11 @@ impl Condvar {
     }
 
     pub(crate) fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-        MutexGuard { held: self.0.wait(guard.held).expect("no panic under a lock"), mutex: guard.mutex }
+        MutexGuard {
+            held: self.0.wait(guard.held).expect("no panic under a lock"),
+            mutex: guard.mutex,
+            then: guard.then,
+        }
     }
 
     /// Always oversleeps, so that idle threads soon block for good and a lost wake-up shows as a deadlock.

@@ -89,8 +89,11 @@ impl Device {
             && !["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| self.info.version.starts_with(old))
     }
 
+    /// rusticl 22 computes wrong results with them. PoCL 7 corrupts its heap when one, or its buffer, is released
+    /// while a command on either is ending.
     pub(crate) fn has_broken_sub_buffers(&self) -> bool {
         self.platform() == "rusticl" && self.driver_version().starts_with("22.")
+            || self.pocl_version().is_some_and(|major| major >= 7)
     }
 
     fn is_nvidia(&self) -> bool {
@@ -109,7 +112,7 @@ impl Device {
 
     /// Such a driver walks a buffer's sub-buffers for each command, and crashes if one is being deleted meanwhile.
     pub(crate) fn needs_sub_buffers_kept(&self) -> bool {
-        self.is_nvidia() || self.pocl_version().is_some_and(|major| major >= 7)
+        self.is_nvidia()
     }
 
     /// Such a driver aborts when one kernel runs twice at once, once with an offset or a very wide grid and once not.

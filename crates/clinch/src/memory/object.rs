@@ -106,9 +106,7 @@ impl Object {
             return Err(Error::Misaligned { offset, alignment });
         }
         if device.has_broken_sub_buffers() {
-            return Err(Error::unsupported(
-                "parts of buffers, which this version of its driver computes wrongly",
-            ));
+            return Err(Error::unsupported("parts of buffers, which this version of its driver gets wrong"));
         }
         memory.sub_buffer(bytes, device.needs_sub_buffers_kept()).map(Some)
     }

@@ -1,7 +1,7 @@
 //! Short programs that between them make every driver call of the library. Each may fail, but never gives wrong data.
 
 use clinch::{
-    Channels, Context, Edge, Filter, Grid, HostSource, In, InOut, Pending, Rect, Result, raw::Loan,
+    Channels, Context, Edge, Error, Filter, Grid, HostSource, In, InOut, Pending, Rect, Result, raw::Loan,
 };
 use std::{
     pin::pin,
@@ -103,7 +103,11 @@ fn shapes(gpu: &Context, awaited: &mut Awaited) -> Result<()> {
     let (whole, corner) = (Rect::whole([128, 128]), Rect::new([128, 128], [1, 1], [8, 8]));
     let (mut first, mut second) = (gpu.buffer(SMALL)?, gpu.buffer(SMALL)?);
     first.write_rect(whole, vec![1; SMALL], whole)?;
-    second.split_at_mut(SMALL / 2)?.0.copy_rect_from(Rect::new([128, 64], [1, 1], [8, 8]), &first, corner)?;
+    match second.split_at_mut(SMALL / 2) {
+        Ok((mut part, _)) => part.copy_rect_from(Rect::new([128, 64], [1, 1], [8, 8]), &first, corner),
+        Err(Error::Unsupported { .. }) => second.copy_rect_from(corner, &first, corner),
+        Err(error) => Err(error),
+    }?;
     awaited.all(second.download_rect(corner)?, 1);
 
     let mut image = gpu.image([128, 128], Channels::Plain)?;
