@@ -110,7 +110,7 @@ impl Device {
         self.pocl_version().is_some_and(|major| major < 7)
     }
 
-    /// Such a driver walks a buffer's sub-buffers for each command, and crashes if one is being deleted meanwhile.
+    /// Such a driver crashes if sub-buffers are deleted at the wrong time or in the wrong order.
     pub(crate) fn needs_sub_buffers_kept(&self) -> bool {
         self.is_nvidia()
     }

@@ -1,7 +1,7 @@
 //! Sub-buffers for drivers whose lists of them are fragile.
 //!
-//! NVIDIA's driver and PoCL 7 crash if a sub-buffer is made or deleted while a command on one of its relatives is
-//! enqueued. NVIDIA's also crashes if overlapping ones are deleted in any order but newest first. So sub-buffers are
+//! NVIDIA's driver crashes if a sub-buffer is made or deleted while a command on one of its relatives is
+//! enqueued. It also crashes if overlapping ones are deleted in any order but newest first. So sub-buffers are
 //! kept until their buffer goes and then deleted in that order, and while there are any, enqueues take turns.
 
 use super::memory::Reference;

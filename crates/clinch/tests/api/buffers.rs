@@ -140,7 +140,7 @@ fn data_moves_between_all_devices_in_program_order() -> Result<()> {
 
 #[test]
 fn profiling_times_each_command() -> Result<()> {
-    unless_rusticl_lacks_it((|| {
+    unless_known_to_lack_it((|| {
         let rig = Rig::with(Context::builder().profiling(true))?;
         let (source, mut copy) = (rig.gpu.upload(ramp(SMALL))?, rig.gpu.buffer(SMALL)?);
         rig.slow_copy.launch(SMALL, (&source, &mut copy))?;

@@ -18,7 +18,7 @@ fn pixels(len: u8) -> Vec<[u8; 4]> {
 
 #[test]
 fn a_kernel_reads_one_image_and_writes_another() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|Rig { gpu, .. }| {
+    unless_known_to_lack_it(on_both_paths(|Rig { gpu, .. }| {
         // SAFETY: a work item reads through the sampler and writes its own pixel.
         let shift = unsafe {
             gpu.build(SOURCE)?.kernel::<(InImage<2>, Sampler, OutImage<2>)>("shift")?.dimensions(2)
@@ -41,7 +41,7 @@ fn a_kernel_reads_one_image_and_writes_another() -> Result<()> {
 
 #[test]
 fn a_volume_is_sampled_with_normalized_coordinates() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|Rig { gpu, .. }| {
+    unless_known_to_lack_it(on_both_paths(|Rig { gpu, .. }| {
         let column = gpu.build(SOURCE)?;
         // SAFETY: a work item reads through the sampler, at any place, and writes its own element.
         let column =
@@ -55,7 +55,7 @@ fn a_volume_is_sampled_with_normalized_coordinates() -> Result<()> {
 
 #[test]
 fn pixels_move_between_images_buffers_and_the_host() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|Rig { gpu, .. }| {
+    unless_known_to_lack_it(on_both_paths(|Rig { gpu, .. }| {
         let (mut first, mut second) =
             (gpu.image([3, 2], Channels::Plain)?, gpu.image([3, 2], Channels::Plain)?);
         let mut buffer = gpu.upload(pixels(8))?;

@@ -137,7 +137,7 @@ fn a_rule_over_the_scalars_replaces_the_default_extent() -> Result<()> {
 
 #[test]
 fn a_view_is_passed_from_its_first_element() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|rig| {
+    unless_known_to_lack_it(on_both_paths(|rig| {
         let start = rig.gpu.device().alignment() / 4;
         let mut buffer = rig.gpu.buffer(start + 3)?;
         rig.set.launch(2, (&mut buffer.slice_mut(start..)?, 5))?;

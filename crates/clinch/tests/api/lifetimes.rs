@@ -107,7 +107,7 @@ fn forgotten_guards_leave_their_buffer_giving_errors() -> Result<()> {
 
 #[test]
 fn forgotten_parts_are_still_waited_for() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|rig| {
+    unless_known_to_lack_it(on_both_paths(|rig| {
         let len = rig.gpu.device().alignment() / 4;
         let (source, mut buffer) = (rig.gpu.upload(vec![5; len])?, rig.gpu.buffer(2 * len)?);
         let mut parts = buffer.chunks_mut(len)?;

@@ -127,7 +127,7 @@ fn sixteen_contexts_run_at_once_on_sixteen_threads() -> Result<()> {
 
 #[test]
 fn parts_run_on_their_own_lanes_and_the_whole_waits_for_them() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|rig| {
+    unless_known_to_lack_it(on_both_paths(|rig| {
         let len = rig.gpu.device().alignment() / 4;
         let mut buffer = rig.gpu.buffer(3 * len)?;
         buffer.slice_mut(..len)?.fill(10)?;
@@ -142,7 +142,7 @@ fn parts_run_on_their_own_lanes_and_the_whole_waits_for_them() -> Result<()> {
 
 #[test]
 fn a_part_does_not_wait_for_its_neighbour() -> Result<()> {
-    unless_rusticl_lacks_it(on_both_paths(|rig| {
+    unless_known_to_lack_it(on_both_paths(|rig| {
         let (len, (gate, opened)) = (rig.gpu.device().alignment() / 4, rig.gpu.gate());
         let mut buffer = rig.gpu.buffer(2 * len)?;
         let (mut left, mut right) = buffer.split_at_mut(len)?;

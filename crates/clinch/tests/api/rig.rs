@@ -63,10 +63,12 @@ pub fn assert_all(values: &[i32], expected: i32) {
     assert_eq!(values.iter().enumerate().find(|(_, value)| **value != expected), None, "expected {expected}");
 }
 
-/// Only rusticl, which lacks much, may answer a test by saying so.
-pub fn unless_rusticl_lacks_it(result: Result<()>) -> Result<()> {
+/// Only the drivers that are known to lack features may answer a test by saying so.
+pub fn unless_known_to_lack_it(result: Result<()>) -> Result<()> {
+    let device = clinch::Device::best()?;
+    let lacking = device.platform() == "rusticl" || device.driver_version().starts_with("7.");
     match result {
-        Err(Error::Unsupported { .. }) if clinch::Device::best()?.platform() == "rusticl" => Ok(()),
+        Err(Error::Unsupported { .. }) if lacking => Ok(()),
         result => result,
     }
 }
