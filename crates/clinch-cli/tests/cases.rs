@@ -101,7 +101,7 @@ impl Case {
         })
     }
 
-    /// The report without what varies: addresses, counts, and the exact line of a plain access or a return.
+    /// The report without what varies: addresses, counts, the callers of a callback, and the line of a plain access.
     fn scrubbed(&self, run: &Run) -> String {
         let mut findings: Vec<String> = Vec::new();
         for finding in &run.findings {
@@ -110,7 +110,11 @@ impl Case {
             for site in list(&finding["sites"]) {
                 let place = match text(&site["call"]) {
                     "" => String::new(),
-                    call => format!(" by {call} at {:?}: {}", self.lines(site), text(&site["label"])),
+                    call => format!(
+                        " by {call} at line {}: {}",
+                        self.lines(site).first().unwrap_or(&0),
+                        text(&site["label"])
+                    ),
                 };
                 writeln!(out, "  {}{place}", text(&site["role"])).unwrap();
             }

@@ -12,9 +12,10 @@ const FIRST_TIMES: u32 = 32;
 /// The part of the program's time, as a divisor, that close attention may take beyond those first times.
 const SHARE: u32 = 32;
 /// What close attention is taken to cost, on top of the time that is measured.
-const OVERHEAD: Duration = Duration::from_micros(50);
+const OVERHEAD: Duration = Duration::from_micros(200);
 /// The program is stepped through after the first few returns to each call site.
 const FIRST_WINDOWS: u32 = 3;
+const FIRST_WINDOWS_OF_READS: u32 = 16;
 /// How many launches pause, from one call site and in all.
 const FIRST_PAUSES: u32 = 16;
 const MOST_PAUSES: u32 = 256;
@@ -32,6 +33,8 @@ pub struct Attention {
     pub may_settle: bool,
     /// The process is exiting, or has pointers that the host cannot read.
     pub has_stopped: bool,
+    /// The user has been told that some results are not watched.
+    pub has_owned_up: bool,
 }
 
 impl Default for Attention {
@@ -46,6 +49,7 @@ impl Default for Attention {
             spent: Duration::ZERO,
             may_settle: true,
             has_stopped: false,
+            has_owned_up: false,
         }
     }
 }
@@ -65,9 +69,11 @@ impl Attention {
         due && !self.has_stopped
     }
 
-    /// If the code that follows this call is to be stepped through: for which time.
-    pub fn window_is_due(&mut self, stack: StackId) -> Option<u32> {
-        Some(count(&mut self.returns, stack)).filter(|&time| time <= FIRST_WINDOWS)
+    /// If the code that follows this call is to be stepped through: for which time. A call that has just put
+    /// memory out of bounds for reading gets more turns, because only stepping sees all of it.
+    pub fn window_is_due(&mut self, stack: StackId, forbids_reads: bool) -> Option<u32> {
+        let turns = if forbids_reads { FIRST_WINDOWS_OF_READS } else { FIRST_WINDOWS };
+        Some(count(&mut self.returns, stack)).filter(|&time| time <= turns)
     }
 
     /// The code that follows this call is now worth stepping through, however often it has been seen.
@@ -90,6 +96,6 @@ impl Attention {
     /// Counts time that close attention took. One long kernel must not use up the rest of the run's share.
     pub fn charge(&mut self, time: Duration) {
         self.spent =
-            (self.spent + time).min(self.began.elapsed() / SHARE + Duration::from_millis(2).max(time / 4));
+            (self.spent + time).min(self.began.elapsed() / SHARE + Duration::from_millis(20).max(time / 4));
     }
 }

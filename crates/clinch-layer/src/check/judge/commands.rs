@@ -328,7 +328,12 @@ impl Checker {
         stales: bool,
     ) {
         for &target in targets {
-            if let Some((memory, region)) = self.resolve(target) {
+            let is_fine = |memory: &Memory| {
+                self.stores.get(&memory.store).and_then(|it| it.sharing()) == Some(Sharing::FineSvm)
+            };
+            let fills_fine_svm = stales
+                && matches!(target, Target::Host(region) if self.svm_at(region.span().start).is_some_and(|it| is_fine(it.0)));
+            if let Some((memory, region)) = self.resolve(target).filter(|_| !fills_fine_svm) {
                 self.use_store(command, Use { memory, region, effect, means, stales });
             } else if let Some(region) = self.host_region(target).filter(|_| stales) {
                 self.lend(command, region, Purpose::Destination);

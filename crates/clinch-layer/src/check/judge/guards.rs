@@ -132,6 +132,14 @@ impl Checker {
                 let cause =
                     Cause::Lent { stamp: command.stamp, gates: command.point.gates().clone(), purpose };
                 self.guard_region(cause, command.origin, region, purpose.writes(), command.close);
+                if purpose.writes()
+                    && !command.close
+                    && !std::mem::replace(&mut self.attention.has_owned_up, true)
+                {
+                    let message =
+                        "early reads on the later turns of a hot loop, of which only a sample is watched";
+                    channel::notice(Notice::unchecked(message).at(command.origin.site("lent", "")));
+                }
             }
         }
         for &id in &command.stores {
@@ -426,7 +434,8 @@ impl Checker {
         self.remove_guards(false, |it| {
             matches!(it.cause, Cause::Abandoned { .. }) && now > it.origin.number + ABANDONED_CALLS
         });
-        let is_first = self.attention.window_is_due(stack)? == 1;
+        let forbids_reads = self.guards.last().is_some_and(|it| it.watch.reads && it.origin.number == now);
+        let is_first = self.attention.window_is_due(stack, forbids_reads)? == 1;
         let mut window = Box::new(Window { is_first, ..Window::EMPTY });
         for (slot, guard) in window.watched.iter_mut().zip(self.guards.iter().rev()) {
             *slot = (guard.watch.region, guard.watch.reads);

@@ -159,7 +159,7 @@ fn span(start: usize, length: usize) -> Span {
     start..start.saturating_add(length)
 }
 
-/// `None` for a vector register or a thread-local segment, so such accesses go unseen.
+/// `None` for a vector register, so such accesses go unseen.
 fn value(context: &ucontext_t, register: Register) -> Option<u64> {
     use libc::*;
     const NUMBERED: [c_int; 16] = [
@@ -168,6 +168,8 @@ fn value(context: &ucontext_t, register: Register) -> Option<u64> {
     ];
     let name = match register {
         Register::ES | Register::CS | Register::SS | Register::DS => return Some(0),
+        // SAFETY: this cannot fail. The C library keeps a thread's handle at the base of this segment.
+        Register::FS => return Some(unsafe { pthread_self() }),
         Register::RIP => REG_RIP,
         _ if register.is_gpr64() => *NUMBERED.get(register.number())?,
         _ => return None,

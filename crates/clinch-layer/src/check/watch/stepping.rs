@@ -5,7 +5,6 @@
 
 use std::arch::naked_asm;
 use std::cell::{Cell, RefCell};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
@@ -23,7 +22,7 @@ const TRAP_FLAG: i64 = 0x100;
 const LONG_WINDOW: u32 = 8_000;
 const SHORT_WINDOW: u32 = 1_000;
 const GLANCE: u32 = 400;
-/// The steps that a process may take at once, and how many more it earns each second: about 3% of its time.
+/// The steps that a process may take at once, and how many more it earns in each second of processor time.
 const FIRST_STEPS: u64 = 60_000;
 const STEPS_A_SECOND: u64 = 3_000;
 /// Where steps are slow, as on a busy machine, a long window ends after this time.
@@ -45,8 +44,7 @@ pub fn works() -> bool {
 
 /// Begins to step, if the process can afford it and this thread takes the signal.
 pub fn start(window: Window) {
-    static BEGAN: OnceLock<Instant> = OnceLock::new();
-    let earned = FIRST_STEPS + BEGAN.get_or_init(Instant::now).elapsed().as_secs() * STEPS_A_SECOND;
+    let earned = FIRST_STEPS + processor_seconds() * STEPS_A_SECOND;
     let steps = match earned.saturating_sub(TAKEN.load(Relaxed)) {
         0 => return,
         left if left < FIRST_STEPS / 3 => GLANCE,
@@ -124,6 +122,14 @@ fn inspect(context: &ucontext_t) -> bool {
         }
         !window.is_empty()
     })
+}
+
+/// By the clock on the wall, a process on a busy machine would earn steps faster than it can take them.
+fn processor_seconds() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: this only fills `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as u64
 }
 
 fn takes_traps() -> bool {
