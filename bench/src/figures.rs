@@ -2,7 +2,7 @@
 
 use crate::{library::Library, measure::Samples, plain_c, report::Figure};
 use anyhow::{Context, Result, ensure};
-use std::{env, fs, path::Path, process::Command, thread, time::Duration};
+use std::{env, ffi::OsString, fs, path::Path, process::Command, thread, time::Duration};
 
 const LAUNCHES: usize = 100_000;
 
@@ -42,13 +42,18 @@ pub fn launches(count: usize) -> Result<()> {
 }
 
 /// The seconds and the peak memory of `baseline/launches.c`, under `checker` if there is one.
-fn run_launches(platform: &str, checker: Option<&Path>, count: usize) -> Result<(f64, f64)> {
+fn run_launches(
+    environment: &[(OsString, OsString)],
+    checker: Option<&Path>,
+    count: usize,
+) -> Result<(f64, f64)> {
     let this = env::current_exe()?;
     let mut command = Command::new(checker.unwrap_or(&this));
     if checker.is_some() {
         command.args(["check", "--strict", "--"]).arg(&this);
     }
-    let output = command.args(["--launches", &count.to_string()]).env("CASE_PLATFORM", platform).output()?;
+    let output =
+        command.args(["--launches", &count.to_string()]).envs(environment.iter().cloned()).output()?;
     ensure!(output.status.success(), "the launches failed: {}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8(output.stdout)?;
     let seconds = text.lines().find_map(|line| line.parse().ok());
@@ -57,7 +62,12 @@ fn run_launches(platform: &str, checker: Option<&Path>, count: usize) -> Result<
 }
 
 /// Needs the `clinch` program beside the benchmark.
-pub fn of_checker(platform: &str, rounds: usize) -> Result<Vec<Figure>> {
+pub fn of_checker(
+    mut environment: Vec<(OsString, OsString)>,
+    platform: &str,
+    rounds: usize,
+) -> Result<Vec<Figure>> {
+    environment.push(("CASE_PLATFORM".into(), platform.into()));
     let checker = env::current_exe()?.with_file_name("clinch");
     if !checker.exists() {
         eprintln!("The checker's cost is left out: copy `clinch` to {} to measure it.", checker.display());
@@ -67,7 +77,7 @@ pub fn of_checker(platform: &str, rounds: usize) -> Result<Vec<Figure>> {
     let mut runs = [const { Vec::new() }; 3];
     for _ in 0..rounds.div_ceil(4) {
         for ((checker, count), runs) in turns.iter().zip(&mut runs) {
-            runs.push(run_launches(platform, *checker, *count)?);
+            runs.push(run_launches(&environment, *checker, *count)?);
         }
     }
     let [plain, checked, long] = runs.map(|runs| {

@@ -42,6 +42,8 @@ fn main() -> Result<()> {
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = options.json.as_ref().map(create).transpose()?;
     let chosen = |name: &str| options.rows.is_empty() || options.rows.iter().any(|row| row == name);
+    // NVIDIA's loader cuts OCL_ICD_FILENAMES short in place, and children would find fewer drivers.
+    let environment = std::env::vars_os().collect();
     let (contenders, rounds) = (Contenders::open()?, options.rounds.get());
     let device = contenders.library.gpu.device();
     println!("{device}, driver {}; medians of {rounds} rounds\n{}", device.driver_version(), Row::HEADING);
@@ -57,7 +59,7 @@ fn main() -> Result<()> {
         figures.extend(figures::of_library(&contenders.library, rounds)?);
     }
     if chosen("check") {
-        figures.extend(figures::of_checker(device.platform(), rounds)?);
+        figures.extend(figures::of_checker(environment, device.platform(), rounds)?);
     }
     figures.iter().for_each(|figure| println!("{figure}"));
 

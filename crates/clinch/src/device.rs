@@ -116,7 +116,7 @@ impl Device {
     }
 
     /// Such a driver aborts when one kernel runs twice at once, once with an offset or a very wide grid and once not.
-    pub(crate) fn needs_one_compute_lane(&self) -> bool {
+    pub(crate) fn needs_a_build_for_each_kind_of_grid(&self) -> bool {
         self.pocl_version().is_some_and(|major| matches!(major, 4 | 5))
     }
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 /// A compute lane of its own. Kernels on different lanes can run side by side, if their buffers allow it.
 ///
-/// Results are still those of program order: a lane only adds freedom. On PoCL 4 and 5, which can abort when
-/// kernels overlap, it adds none.
+/// Results are still those of program order: a lane only adds freedom.
 ///
 /// ```
 /// # use clinch::{Context, Out};
@@ -44,10 +43,7 @@ impl Lane {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let core = &self.context.core;
-        if !Arc::ptr_eq(&self.lane, &core.compute) {
-            core.spare_lanes.lock().push(self.lane.clone());
-        }
+        self.context.core.spare_lanes.lock().push(self.lane.clone());
     }
 }
 
@@ -55,10 +51,7 @@ impl Context {
     /// Another compute lane, for [`Kernel::on`](crate::Kernel::on).
     pub fn lane(&self) -> Result<Lane> {
         let core = &self.core;
-        let spare = match core.device.needs_one_compute_lane() {
-            true => Some(core.compute.clone()),
-            false => core.spare_lanes.lock().pop(),
-        };
+        let spare = core.spare_lanes.lock().pop();
         let new = || {
             let queue = Queue::new(&core.raw, core.ledger.meter.is_profiling())?;
             core.scheduler.add_lane(|index| format!("compute {}", index - 1), queue)

@@ -6,7 +6,7 @@ use crate::{
     driver::{ArgumentInfo, Instances, KernelLimits, Space},
     dynamic::Role,
 };
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(super) type Rule = Arc<dyn Fn(&Grid, &[Value<'_>]) -> Option<usize> + Send + Sync>;
 
@@ -15,6 +15,8 @@ pub(super) type Condition = Arc<dyn Fn(&Grid, &[Value<'_>]) -> bool + Send + Syn
 #[derive(Clone)]
 pub struct Declaration {
     pub(super) instances: Arc<Instances>,
+    /// For launches with an offset, a very wide grid, or both, if the driver needs those kept apart.
+    variants: Option<Arc<[OnceLock<Arc<Instances>>; 3]>>,
     pub(crate) roles: Vec<Role>,
     /// `None` stands for the default extent.
     pub(super) rules: Vec<Option<Rule>>,
@@ -33,6 +35,7 @@ impl Declaration {
         let limits = program.raw().limits(name)?;
         let declaration = Self {
             instances: Arc::new(Instances::new(program.raw().clone(), name)),
+            variants: program.context().device().needs_a_build_for_each_kind_of_grid().then(Arc::default),
             rules: vec![None; roles.len()],
             conditions: Vec::new(),
             names: arguments
@@ -53,6 +56,20 @@ impl Declaration {
             }
         }
         Ok(declaration)
+    }
+
+    #[inline]
+    pub(super) fn instances_for(&self, grid: &Grid) -> Result<Arc<Instances>> {
+        let Some(variants) = &self.variants else { return Ok(self.instances.clone()) };
+        let wide = grid.global().iter().any(|side| *side >= usize::from(u16::MAX));
+        let Some(kind) = (2 * usize::from(wide) + usize::from(grid.offset() != [0; 3])).checked_sub(1) else {
+            return Ok(self.instances.clone());
+        };
+        if let Some(built) = variants[kind].get() {
+            return Ok(built.clone());
+        }
+        let built = Instances::new(self.program.variant(kind)?.raw().clone(), self.instances.name());
+        Ok(variants[kind].get_or_init(|| Arc::new(built)).clone())
     }
 
     pub(crate) fn ensure_count(&self, expected: usize, given: usize, list: &str) -> Result<()> {

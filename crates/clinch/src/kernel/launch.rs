@@ -75,7 +75,7 @@ impl Declaration {
         let regions = || values.iter().filter_map(Value::region);
         regions().try_for_each(Region::prepare)?;
         let launch = Launch {
-            kernel: self.instances.clone(),
+            kernel: self.instances_for(&grid)?,
             lane: lane.index,
             settings,
             dimensions: grid.dimensions(),

@@ -157,6 +157,12 @@ impl Program {
         self.0.raw.binary()
     }
 
+    /// The same program, as one that the driver takes for another. A binary has to stay as it is.
+    pub(crate) fn variant(&self, number: usize) -> Result<Self> {
+        let Some((source, options)) = &self.0.source else { return Ok(self.clone()) };
+        self.context().build_with(source, &format!("{options} -D CLINCH_VARIANT={number}"))
+    }
+
     pub(crate) fn raw(&self) -> &Arc<driver::Program> {
         &self.0.raw
     }

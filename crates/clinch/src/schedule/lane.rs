@@ -59,6 +59,8 @@ pub(super) struct State {
     waited_for: Vec<u64>,
     /// The last command of each batch that some thread is still completing.
     retiring: Vec<Arc<Command>>,
+    /// Releasing an event takes a tenth of a round trip, so that is left for a moment of waiting.
+    pub(super) spent: Vec<Arc<Checkpoint>>,
     pub(super) quarantine: Vec<Quarantined>,
 }
 
@@ -221,7 +223,8 @@ impl Lane {
             let Some(next) = state.timeline.checkpoints.front().cloned() else { return false };
             self.flush(&mut state, next.number);
             let crossings: SmallVec<[Place; 2]> = state.timeline.crossings_up_to(next.number).collect();
-            drop(state);
+            let spent = std::mem::take(&mut state.spent);
+            drop((state, spent));
             // What it waits for comes first: behind a failed event, PoCL leaves a command queued for ever.
             if !crossings.iter().all(|place| place.lane.advance(place.number, patience)) {
                 return false;
@@ -263,8 +266,11 @@ impl Lane {
 
     fn retire(&self, number: u64) {
         let mut state = self.state.lock();
-        let (entries, checkpoints) = state.timeline.retire(number);
+        let (entries, mut checkpoints) = state.timeline.retire(number);
         state.begin_retiring(&entries);
+        if !self.ledger.meter.is_profiling() {
+            state.spent.append(&mut checkpoints);
+        }
         drop(state);
         for checkpoint in checkpoints {
             let name = checkpoint.name.as_deref().unwrap_or("marker");
@@ -321,6 +327,7 @@ impl State {
     /// Gives up the queue, and the commands that would keep the lane alive.
     pub(super) fn close(&mut self) -> Option<Queue> {
         self.retiring.clear();
+        self.spent.clear();
         self.queue.take()
     }
 }

@@ -91,7 +91,8 @@ fn watch(lane: &Lane, stop: &AtomicBool) {
             } else if arrived < STREAM {
                 lane.flush(&mut state, tail);
             }
-            drop(state);
+            let spent = mem::take(&mut state.spent);
+            drop((state, spent));
             lane.advance(tail, Patience::None);
             sweep_quarantine(lane);
             last_round = Instant::now();

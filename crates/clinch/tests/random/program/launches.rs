@@ -79,11 +79,7 @@ impl<'a> Actor<'a> {
         (from, read): (&(impl Readable<Item = u32> + ?Sized), &[u32]),
         (to, written): (&mut (impl Writable<Item = u32> + ?Sized), &mut [u32]),
     ) -> Outcome {
-        // PoCL 4 and 5 abort when two contexts run one kernel at once, with and without an offset.
-        let device = station.gpu.device();
-        let aborts =
-            device.platform().starts_with("Portable") && device.driver_version().starts_with(['4', '5']);
-        let offset = if self.one_in(6) && !aborts { self.rng.usize(..=items) } else { 0 };
+        let offset = if self.one_in(6) { self.rng.usize(..=items) } else { 0 };
         let grid = Grid::new(items - offset).with_local([1]).with_offset([offset]);
         let (salt, delay) = (self.rng.u32(..), self.delay());
         let pending = match self.rng.u8(..16) {
