@@ -32,6 +32,9 @@
 //! | Wait, or go on when something is done | [`Pending`], [`first_done`], [`Gate`] |
 //! | Work with other OpenCL code | [`raw`] |
 
+// The copy that is built on shuttle has another name, under which the examples do not compile.
+#![cfg(not(all(doctest, clinch_shuttle)))]
+
 mod buffer;
 mod context;
 mod device;

@@ -160,8 +160,15 @@ fn a_page_changes_no_finding() {
         let [plain, paged] = [&[][..], &["--html", "page.html"]].map(|flags| {
             let run = check().flags(&["--strict"]).flags(flags).run(&[&program]);
             let findings = list(&run.report["findings"]).iter();
+            // When a callback runs, on which thread and under which frames, is the driver's choice in each run.
+            let fixed = |site: &serde_json::Value| match site["role"].as_str() {
+                Some("blocked") => json!([site["call"], site["label"], site["stack"][0]]),
+                _ => site.clone(),
+            };
+            let sites =
+                |finding: &serde_json::Value| list(&finding["sites"]).iter().map(fixed).collect::<Vec<_>>();
             findings
-                .map(|finding| json!([finding["rule"], finding["count"], finding["sites"]]))
+                .map(|finding| json!([finding["rule"], finding["count"], sites(finding)]))
                 .collect::<Vec<_>>()
         });
         assert!(!plain.is_empty(), "{case}");
