@@ -188,6 +188,13 @@ impl Checker {
         let Some((memory, index)) = self.find_mapping(object, pointer) else { return };
         if let Some(store) = self.stores.get_mut(&memory.store) {
             self.suspects.unmapped(store.mappings.remove(index).stamp, &command.party());
+            // Another thread may have finished waiting for the map during this call, and guarded it anew.
+            if store.mappings.is_empty() {
+                self.remove_guards(
+                    false,
+                    |guard| matches!(guard.cause, Cause::ReadMapping { store } if store == memory.store),
+                );
+            }
         }
     }
 
