@@ -12,7 +12,7 @@ const CONTROL: [&str; 11] = ["if", "for", "while", "do", "switch", "goto", "retu
 const UNEVALUATED: [&str; 4] = ["sizeof", "vec_step", "typeof", "__typeof__"];
 
 /// What the kernel called `name` does through each of its parameters. `None` unless `source` plainly defines it once.
-pub fn parameter_effects(source: &str, name: &str) -> Option<Vec<Effect>> {
+pub fn parameter_effects(source: &str, _options: &str, name: &str) -> Option<Vec<Effect>> {
     let (code, macros) = tokenize(source);
     let mut definitions =
         (1..code.len()).filter(|&at| code[at] == name && code[at - 1] != "#").filter_map(|at| {

@@ -5,7 +5,7 @@ use clinch_model::kernel_source::parameter_effects;
 
 fn effect(prelude: &str, body: &str) -> Effect {
     let source = format!("{prelude}\r\nkernel void k(global int *p, global int *q) {{ int i = 0; {body} }}");
-    parameter_effects(&source, "k").expect("the kernel is plain")[0]
+    parameter_effects(&source, "", "k").expect("the kernel is plain")[0]
 }
 
 #[test]
@@ -55,10 +55,10 @@ fn anything_else_may_write() {
 fn only_a_single_plain_definition_is_read() {
     let promised =
         "kernel void k(global const int *p, int n); kernel void k(global const int *p, int n) { f(p); }";
-    assert_eq!(parameter_effects(promised, "k"), Some(vec![Read, MayWrite]));
+    assert_eq!(parameter_effects(promised, "", "k"), Some(vec![Read, MayWrite]));
     for source in
         ["", "k(", "void k(int *p) {} void k(int *p) {}", "void k(\n#if A\nint *p\n#endif\n) {}", "é \"k"]
     {
-        assert_eq!(parameter_effects(source, "k"), None, "{source}");
+        assert_eq!(parameter_effects(source, "", "k"), None, "{source}");
     }
 }

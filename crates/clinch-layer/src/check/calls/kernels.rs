@@ -44,9 +44,10 @@ unsafe fn padded(
     let own = if options.is_null() { c"" } else { unsafe { CStr::from_ptr(options) } };
     let note = |padded| {
         with(|checker| {
-            checker
-                .program(program as usize)
-                .map(|it| (it.padded, it.signatures) = (padded, Default::default()))
+            checker.program(program as usize).map(|it| {
+                (it.padded, it.signatures, it.options) =
+                    (padded, Default::default(), own.to_string_lossy().into())
+            })
         })
     };
     let more = CString::new([own.to_bytes(), ARGUMENT_INFO.as_bytes()].concat()).ok();
@@ -203,8 +204,10 @@ unsafe fn kernel_created(program: cl_program, kernel: cl_kernel) {
         let signature = known.unwrap_or_else(|| {
             let count: cl_uint = query!(clGetKernelInfo(kernel), CL_KERNEL_NUM_ARGS).unwrap_or(0);
             let source = query_text!(clGetProgramInfo(program), CL_PROGRAM_SOURCE).unwrap_or_default();
-            let shown = parameter_effects(&String::from_utf8_lossy(&source), &name)
-                .filter(|it| it.len() == count as usize);
+            let options = with(|checker| Some(checker.program(program as usize)?.options.clone())).flatten();
+            let shown =
+                parameter_effects(&String::from_utf8_lossy(&source), &options.unwrap_or_default(), &name)
+                    .filter(|it| it.len() == count as usize);
             let shown = shown.unwrap_or_else(|| vec![Effect::MayWrite; count as usize]);
             let parameters = (0..).zip(shown).map(|(index, shown)| parameter(kernel, index, shown)).collect();
             Arc::new(Signature { name: name.clone(), parameters })

@@ -40,6 +40,8 @@ pub struct Queue {
 pub struct Program {
     /// The checker added an option to its build.
     pub padded: bool,
+    /// The build options that the program gave.
+    pub options: String,
     pub signatures: FxHashMap<String, Arc<Signature>>,
 }
 
