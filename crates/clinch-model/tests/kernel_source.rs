@@ -3,9 +3,15 @@
 use clinch_model::history::Effect::{self, MayWrite, Read, Write};
 use clinch_model::kernel_source::parameter_effects;
 
+/// What a kernel does through `p`, which points at `element`s.
+fn effect_on(element: &str, options: &str, prelude: &str, body: &str) -> Effect {
+    let source =
+        format!("{prelude}\r\nkernel void k(global {element} *p, global int *q) {{ int i = 0; {body} }}");
+    parameter_effects(&source, options, "k").expect("the kernel is plain")[0]
+}
+
 fn effect(prelude: &str, body: &str) -> Effect {
-    let source = format!("{prelude}\r\nkernel void k(global int *p, global int *q) {{ int i = 0; {body} }}");
-    parameter_effects(&source, "", "k").expect("the kernel is plain")[0]
+    effect_on("int", "", prelude, body)
 }
 
 #[test]
@@ -24,7 +30,7 @@ fn plain_loads_are_reads() {
 
 #[test]
 fn a_store_that_always_runs_is_a_write() {
-    for body in ["p[i] = 1;", "p[get_global_id(0)] += 2;", "*p <<= 1;", "p[i].x++;", "p->a[2] = q[0];"] {
+    for body in ["p[i] = 1;", "p[get_global_id(0)] += 2;", "*p <<= 1;", "p[i].x++;", "p += 4; p[0] = 1;"] {
         assert_eq!(effect("", body), Write, "{body}");
     }
 }
@@ -42,6 +48,13 @@ fn anything_else_may_write() {
         "vstore4(0, i, p);",
         "global int *alias = p + 1;",
         "{ int x, *r = &x; int *p = r; }",
+        "{ int p[2]; p[0] = 1; }",
+        "p = q; p[0] = 1;",
+        "vload_and_clear(i, p);",
+        "asm volatile(\"mov %0, 1;\" : \"=r\"(p[i]));",
+        "if (i == '\"') p[i] = '\"';",
+        "printf(\"\\\"\"); if (i) p[i] = 1; printf(\"\\\"\");",
+        "p[i]\n#if 1\n= 1\n#endif\n;",
         "\n#if 0\np[i] = 1;\n#endif\n",
     ] {
         assert_eq!(effect("", body), MayWrite, "{body}");
@@ -60,5 +73,128 @@ fn only_a_single_plain_definition_is_read() {
         ["", "k(", "void k(int *p) {} void k(int *p) {}", "void k(\n#if A\nint *p\n#endif\n) {}", "é \"k"]
     {
         assert_eq!(parameter_effects(source, "", "k"), None, "{source}");
+    }
+}
+
+#[test]
+fn a_definition_that_the_preprocessor_may_change_is_not_read() {
+    for source in [
+        "#if A\nkernel void k(global int *p) {}\n#else\n#include \"other.h\"\n#endif",
+        "#if A\nkernel void k(global int *p) {}\n#else\nDEFINE(k)\n#endif",
+        "#define EACH(i) for (int i = 0; i < 4; i++) {\nkernel void k(global int *p) { EACH(i) } p[0] = 1; }",
+        "kernel void k(global int *p) { {\n#if A\n}\n#else\n}\n#endif\np[0] = 1; }",
+    ] {
+        assert_eq!(parameter_effects(source, "", "k"), None, "{source}");
+    }
+    let guarded = "#ifndef ONCE\nkernel void k(global int *p) {}\n#endif";
+    assert_eq!(parameter_effects(guarded, "", "k"), Some(vec![Read]));
+}
+
+#[test]
+fn a_macro_may_store_wherever_it_is_defined() {
+    for (name, value, body) in [
+        ("STORE(to, v)", "((to) = (v))", "STORE(p[i], 1);"),
+        ("STORE(to, v)", "((to) = (v))", "STORE((p[i]), max(i, 1));"),
+        ("AT(i)", "p[i]", "AT(i) = 1;"),
+        ("OUT", "p", "OUT[i] = 1;"),
+        ("OP", "+=", "p[i] OP 1;"),
+        ("NEXT", "++", "NEXT p[i];"),
+        ("ADDRESS", "&", "atomic_inc(ADDRESS (p[i]));"),
+        ("JOIN(a, b)", "a##b", "JOIN(ST, ORE)(p[i], 1);"),
+        ("GUARD", "if (i > 3) return", "GUARD; p[i] = 1;"),
+    ] {
+        let definition = format!("#define {name} {value}");
+        assert_eq!(effect(&definition, body), MayWrite, "{definition}");
+        assert_eq!(effect("#include \"macros.h\"", body), MayWrite, "{body}");
+        for options in [
+            format!("-w -D\"{name}={value}\" -cl-mad-enable"),
+            format!("-D '{name}={value}'"),
+            format!("-D{name}={value}"),
+            "-include macros.h".into(),
+        ] {
+            assert_eq!(effect_on("int", &options, "", body), MayWrite, "{options}");
+        }
+    }
+    assert_eq!(effect_on("int", "-DINNER=p", "#define OUTER INNER", "OUTER[i] = 1;"), MayWrite);
+    let pasted = "#define OUT(n) out##n\nkernel void k(global int *out1) { OUT(1)[0] = 1; }";
+    assert_eq!(parameter_effects(pasted, "", "k"), Some(vec![MayWrite]));
+}
+
+#[test]
+fn macros_and_headers_that_cannot_store_change_nothing() {
+    let (options, prelude) =
+        ("-DN=64 -D T=float -I include", "#define AT(y, x) ((y) * N + (x))\n#define U p");
+    assert_eq!(effect_on("T", options, prelude, "q[AT(i, 1)] = (T)p[AT(1, i)] * N;"), Read);
+    assert_eq!(effect_on("T", options, prelude, "i = AT(i, N); p[i] = 1;"), Write);
+    assert_eq!(effect("#include <a.h>", "size_t n = get_global_id(0); q[n] = p[n] + i;"), Read);
+    assert_eq!(effect("#include <a.h>", "p[get_global_id(0)] = FROM_HEADER;"), Write);
+}
+
+const STRUCTS: &str = "
+    typedef int row[4];
+    typedef struct __attribute__((packed)) { float mass, x[3]; row bins; int grid[2][N]; global int *link; } Body;
+    struct Pair { Body first; float4 speed __attribute__((aligned(16))); MEMBER(int, w); };";
+
+#[test]
+fn an_array_inside_the_object_gives_an_address() {
+    for (element, body) in [
+        ("Body", "helper(p[i].x);"),
+        ("Body", "global float *to = p->x; to[0] = 1;"),
+        ("Body", "*p[i].x = 1;"),
+        ("Body", "*((*p).x + 1) = 1;"),
+        ("Body", "atomic_inc(p->bins + i);"),
+        ("Body", "vstore2(0, 0, p->grid[1]);"),
+        ("Body", "p->link[0] = 1;"),
+        ("struct Pair", "helper(p->first.x);"),
+        ("struct Pair", "helper(p->w);"),
+        ("struct Pair", "helper(p->undeclared);"),
+        ("row", "helper(p[i]);"),
+        ("row", "helper(*p);"),
+        ("Unknown", "helper(p[i]);"),
+    ] {
+        assert_eq!(effect_on(element, "", STRUCTS, body), MayWrite, "{body}");
+    }
+}
+
+#[test]
+fn a_value_inside_the_object_is_read_or_written() {
+    for (element, value) in [
+        ("Body", "p[i]"),
+        ("Body", "p->mass"),
+        ("Body", "p[i].x[2]"),
+        ("Body", "p->bins[i]"),
+        ("Body", "p->grid[1][i]"),
+        ("struct Pair", "p->first.mass"),
+        ("struct Pair", "p[i].speed.s01"),
+        ("row", "p[i][1]"),
+    ] {
+        assert_eq!(effect_on(element, "", STRUCTS, &format!("helper({value});")), Read, "{value}");
+        assert_eq!(effect_on(element, "", STRUCTS, &format!("{value} = v;")), Write, "{value}");
+    }
+}
+
+#[test]
+fn an_unusual_parameter_or_language_may_write() {
+    for source in [
+        "kernel void k(global int (*p)[4]) { if (1) p[0][0] = 1; }",
+        "kernel void k(global int *p __attribute__((aligned(4)))) { if (1) p[0] = 1; }",
+        "kernel void k(global int *out) { if (1) o\\\nut[0] = 1; }",
+        "#define const\nkernel void k(global const int *p) { if (1) p[0] = 1; }",
+    ] {
+        assert_eq!(parameter_effects(source, "", "k"), Some(vec![MayWrite]), "{source}");
+    }
+    assert_eq!(effect_on("int", "-cl-std=CLC++", "", "clear(p[i]);"), MayWrite);
+}
+
+#[test]
+fn text_that_is_cut_short_causes_no_panic() {
+    let source = format!(
+        "{STRUCTS}\n#if A\n#define B(x) x\n#endif\nvoid k(Body *p, int *) {{ B('\\''); p->x[0]++; }}"
+    );
+    assert_eq!(parameter_effects(&source, "", "k"), Some(vec![Write, MayWrite]));
+    for cut in 0..source.len() {
+        let without_one = [&source[..cut], &source[cut + 1..]].concat();
+        assert_eq!(parameter_effects(&source[..cut], &without_one, "k"), None);
+        assert!(parameter_effects(&without_one, "-D", "k").is_none_or(|effects| !effects.is_empty()));
     }
 }
