@@ -1,6 +1,11 @@
 //! `clinch stress` on real drivers: correct programs pass, and each bug fails under the freedom that exposes it.
 #![cfg(target_os = "linux")]
 
+mod case;
+#[allow(dead_code, reason = "the tests of `check` use the rest")]
+#[path = "cli/support.rs"]
+mod support;
+
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -101,13 +106,10 @@ fn exposed_by(freedom: &str, scenario: &str) -> Ran {
 
 #[test]
 fn the_correct_cases_pass() {
-    let sources = std::fs::read_dir(cases()).unwrap().map(|entry| entry.unwrap().path());
-    let sources = sources.filter(|path| path.extension().is_some_and(|kind| kind == "c" || kind == "cpp"));
-    let sources = BTreeSet::from_iter(sources);
-    assert!(sources.len() >= 39);
-    for (source, seed) in sources.iter().zip([1, 3].into_iter().cycle()) {
-        stress(&format!("--seed {seed} --runs 2"), &build(source, true), &[]).expect(0, "2 runs passed");
-    }
+    case::assert_each("", |case| {
+        let seed = if case.name().len() % 2 == 0 { "1" } else { "3" };
+        case.harm_by(&["stress", "--seed", seed, "--runs", "2"])
+    });
 }
 
 #[test]
@@ -135,6 +137,35 @@ fn a_driver_that_really_waits_for_flushes_is_served() {
         command.env("RUSTICL_ENABLE", "llvmpipe").env("CASE_PLATFORM", "rusticl");
         finish(&mut command, b"").expect(0, "1 run passed");
     }
+}
+
+#[test]
+fn a_driver_that_waits_inside_a_call_is_served() {
+    let source = cases().join("layers/blocking-driver.c");
+    let driver = support::compile(source, "blocking-driver.so", &["-shared", "-fPIC"]);
+    let run = |scenario, blocks_in| {
+        let mut command = command("--seed 1 --timeout 60", &own("correct_blocking"), &[scenario]);
+        finish(command.env("OPENCL_LAYERS", &driver).env("BLOCKS_IN", blocks_in), b"")
+            .expect(0, "1 run passed")
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| run("gl_objects_released_in_each_frame", ""));
+        threads.spawn(|| run("gl_release_waits_for_another_thread", ""));
+        for call in
+            ["clEnqueueCopyBuffer", "clEnqueueUnmapMemObject", "clReleaseMemObject", "clGetKernelInfo"]
+        {
+            threads.spawn(move || run("frames_of_mixed_calls", call).expect(0, &format!("inside `{call}`")));
+        }
+    });
+}
+
+#[test]
+fn pending_work_runs_during_the_exit() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stress/exit.c");
+    let buggy = build(&source, false);
+    stress("--no-blame", &buggy, &[]).expect(1, "ran during the exit").expect(1, "SIGSEGV");
+    stress("--seed 1 --without run-at-exit", &buggy, &[]).expect(0, "passed");
+    stress("--runs 4", &build(&source, true), &[]).expect(0, "passed");
 }
 
 #[test]

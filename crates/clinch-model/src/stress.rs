@@ -32,11 +32,13 @@ pub enum Freedom {
     WriteBack,
     /// Leave junk in `CL_MEM_USE_HOST_PTR` memory when its object is deleted.
     Scribble,
+    /// Run pending commands while the process exits.
+    RunAtExit,
 }
 
 impl Freedom {
     /// Every freedom.
-    pub const ALL: [Freedom; 13] = [
+    pub const ALL: [Freedom; 14] = [
         Freedom::LazyFlush,
         Freedom::LateStart,
         Freedom::EarlyStart,
@@ -50,6 +52,7 @@ impl Freedom {
         Freedom::Faults,
         Freedom::WriteBack,
         Freedom::Scribble,
+        Freedom::RunAtExit,
     ];
 
     /// Its name on the command line.
@@ -83,6 +86,7 @@ impl Freedom {
             Freedom::Scribble => {
                 ("scribble", "leave junk in CL_MEM_USE_HOST_PTR memory when its object dies")
             }
+            Freedom::RunAtExit => ("run-at-exit", "go on running commands while the process exits"),
         }
     }
 }

@@ -9,7 +9,7 @@ use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
 use super::dice::Dice;
-use super::{lock, may};
+use super::{lock, may, sanitizer};
 
 /// Long enough for a thread that was waiting to get ahead. Only the first callbacks are this late.
 const LONG_DELAY: Duration = Duration::from_millis(8);
@@ -72,6 +72,7 @@ pub fn post(mut callbacks: Vec<Callback>) {
 pub fn post_at(due: Instant, callback: Callback) {
     static START: Once = Once::new();
     START.call_once(|| super::spawn("clinch-callback", serve));
+    sanitizer::release();
     let mut inbox = lock(&INBOX);
     inbox.waiting.push_back((due, callback));
     inbox.unfinished += 1;
@@ -85,6 +86,7 @@ fn serve() {
         let next = posted.unwrap_or_else(|poisoned| poisoned.into_inner()).waiting.pop_front();
         let Some((due, callback)) = next else { continue };
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        sanitizer::acquire();
         callback.call();
         let mut inbox = lock(&INBOX);
         inbox.unfinished -= 1;

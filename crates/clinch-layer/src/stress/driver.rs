@@ -2,11 +2,10 @@
 
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clinch_sys::*;
 
-pub static NEXT: OnceLock<&'static Table> = OnceLock::new();
+pub static NEXT: OnceLock<Table> = OnceLock::new();
 
 /// The driver's own function of that name.
 macro_rules! real {
@@ -154,42 +153,17 @@ impl Gate {
     pub fn handle(&self) -> usize {
         self.0.handle()
     }
+
+    /// A reference that keeps the event alive after the gate has opened.
+    pub fn event(&self) -> Event {
+        // SAFETY: the gate holds a reference.
+        unsafe { Event::retain(self.handle()) }
+    }
 }
 
 impl Drop for Gate {
     fn drop(&mut self) {
         // SAFETY: a reference is held, and nothing else sets this event.
         unsafe { real!(clSetUserEventStatus)(self.handle() as _, CL_COMPLETE) };
-    }
-}
-
-/// Counts the calls of one kind that threads are inside.
-pub struct Calls {
-    begun: AtomicU64,
-    ended: AtomicU64,
-}
-
-/// Releases. A driver may make one wait for commands that a gate holds back.
-pub static RELEASES: Calls = Calls::new();
-
-/// Builds. How long one takes depends on caches, so that time must not decide the order of commands.
-pub static BUILDS: Calls = Calls::new();
-
-impl Calls {
-    const fn new() -> Calls {
-        Calls { begun: AtomicU64::new(0), ended: AtomicU64::new(0) }
-    }
-
-    pub fn during<T>(&self, call: impl FnOnce() -> T) -> T {
-        self.begun.fetch_add(1, Relaxed);
-        let result = call();
-        self.ended.fetch_add(1, Relaxed);
-        result
-    }
-
-    /// While a call is under way, how many have ended.
-    pub fn under_way(&self) -> Option<u64> {
-        let ended = self.ended.load(Relaxed);
-        (self.begun.load(Relaxed) > ended).then_some(ended)
     }
 }

@@ -16,11 +16,11 @@ use super::callbacks::{self, Callback};
 use super::dice::{self, Dice};
 use super::driver::{Event, Gate};
 use super::loans::{self, Loan};
-use super::lock;
 use super::order::{Id, Order};
 use super::queues::Lane;
 use super::threads::Thread;
 use super::veil::Lift;
+use super::{lock, sanitizer};
 
 /// Work on host memory that belongs to a command.
 pub type Hook = Box<dyn FnOnce() + Send>;
@@ -48,6 +48,19 @@ pub struct Wish {
     pub targets: Vec<Id>,
 }
 
+/// What the thread that runs the plan is doing.
+#[derive(Clone, Copy, PartialEq)]
+enum Pump {
+    /// There is no such thread.
+    Free,
+    Working,
+    /// It releases what finished commands held. The driver may block there, so another thread can take over.
+    Releasing,
+}
+
+/// Something that a finished command held.
+type Leftover = Box<dyn Send>;
+
 pub struct State {
     pub order: Order,
     dice: Dice,
@@ -65,7 +78,11 @@ pub struct State {
     pub loose: BTreeSet<Id>,
     /// Callbacks that are due once the plan has run out.
     pub due: Vec<Callback>,
-    pumping: bool,
+    pump: Pump,
+    /// Counts the times that a thread has taken the pump.
+    pump_turn: u64,
+    /// What finished commands held, when it was not safe to release it.
+    postponed: Vec<Leftover>,
     /// Changes when a command that could not be planned may have become plannable.
     pub epoch: u64,
     /// When the host last enqueued, flushed or came back from a wait.
@@ -91,7 +108,9 @@ static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         running: VecDeque::new(),
         loose: BTreeSet::new(),
         due: Vec::new(),
-        pumping: false,
+        pump: Pump::Free,
+        pump_turn: 0,
+        postponed: Vec::new(),
         epoch: 0,
         active_at: Instant::now(),
         moved_at: Instant::now(),
@@ -138,7 +157,12 @@ impl State {
 
     /// Whether planned work is running or could start now.
     pub fn is_busy(&self) -> bool {
-        self.pumping || !self.running.is_empty() || self.next_in_plan().is_some()
+        self.pump != Pump::Free || !self.running.is_empty() || self.next_in_plan().is_some()
+    }
+
+    /// Whether the thread that runs the plan is inside the driver's releases.
+    pub fn is_releasing(&self) -> bool {
+        self.pump == Pump::Releasing
     }
 
     /// This is the first entry, except where a loose command holds some up.
@@ -234,16 +258,49 @@ pub fn let_loose(ids: &[Id]) {
 
 /// Does all that can be done without waiting.
 pub fn pump() {
+    let guard = state();
+    if guard.pump == Pump::Free {
+        pump_with(guard, release_now);
+    }
+}
+
+/// [`pump`] for when a thread is blocked in the driver. It takes over from one that is blocked in a release, and
+/// makes no release itself.
+pub fn pump_beside_blocked_thread() {
+    let guard = state();
+    if guard.pump != Pump::Working {
+        pump_with(guard, |leftover| {
+            state().postponed.push(leftover);
+            Some(())
+        });
+    }
+}
+
+/// Gives `None` if another thread has taken the pump meanwhile.
+type Release = fn(Leftover) -> Option<()>;
+
+fn release_now(leftover: Leftover) -> Option<()> {
     let mut guard = state();
-    if guard.pumping || !guard.is_busy() && guard.loose.is_empty() {
+    let (turn, postponed) = (guard.pump_turn, take(&mut guard.postponed));
+    guard.pump = Pump::Releasing;
+    drop(guard);
+    drop((postponed, leftover));
+    let mut guard = state();
+    (guard.pump_turn == turn).then(|| guard.pump = Pump::Working)
+}
+
+fn pump_with(mut guard: MutexGuard<'static, State>, release: Release) {
+    if !guard.is_busy() && guard.loose.is_empty() && guard.postponed.is_empty() {
         return;
     }
-    guard.pumping = true;
+    guard.pump = Pump::Working;
+    guard.pump_turn += 1;
     let mut retired = false;
     loop {
         let rung = BELL.rung();
         let running = guard.events(guard.running.iter().copied());
         let loose = guard.events(guard.loose.iter().copied());
+        let any_postponed = !guard.postponed.is_empty();
         drop(guard);
 
         let with_status = |(id, event): (Id, Arc<Event>)| (id, event.status(), event);
@@ -254,7 +311,9 @@ pub fn pump() {
             .collect();
         finished.extend(loose.into_iter().map(with_status).filter(|(_, status, _)| *status <= CL_COMPLETE));
         retired |= !finished.is_empty();
-        retire(finished);
+        if (any_postponed || !finished.is_empty()) && retire(finished, release).is_none() {
+            return;
+        }
 
         guard = state();
         if guard.running.is_empty() {
@@ -274,38 +333,29 @@ pub fn pump() {
             break;
         }
     }
-    guard.pumping = false;
+    guard.pump = Pump::Free;
     drop(guard);
     if retired {
         BELL.ring();
     }
 }
 
-fn retire(finished: Vec<(Id, cl_int, Arc<Event>)>) {
-    if finished.is_empty() {
-        return;
-    }
+fn retire(finished: Vec<(Id, cl_int, Arc<Event>)>, release: Release) -> Option<()> {
     // Hooks run and objects are let go before any thread can see the commands as finished.
     let mut guard = state();
-    let mut leavings = Vec::new();
+    let (mut ends, mut held) = (Vec::new(), Vec::new());
     for (id, status, event) in &finished {
         let Some(command) = guard.commands.get_mut(id) else { continue };
-        leavings.push((
-            *status,
-            event,
-            command.after.take(),
-            take(&mut command.loans),
-            take(&mut command.keeps),
-        ));
+        ends.push((*status, event, command.after.take()));
+        held.push((take(&mut command.loans), take(&mut command.keeps)));
     }
     drop(guard);
-    for (status, event, after, loans, keeps) in leavings {
-        if status == CL_COMPLETE {
-            event.synchronise();
-            after.into_iter().for_each(|hook| hook());
-        }
-        drop((loans, keeps));
+    for (_, event, after) in ends.into_iter().filter(|(status, ..)| *status == CL_COMPLETE) {
+        event.synchronise();
+        after.into_iter().for_each(|hook| hook());
     }
+    sanitizer::release();
+    release(Box::new(held))?;
 
     let mut guard = state();
     let failed: Vec<Id> = finished.iter().filter(|(_, status, _)| *status < 0).map(|(id, ..)| *id).collect();
@@ -324,10 +374,10 @@ fn retire(finished: Vec<(Id, cl_int, Arc<Event>)>) {
     }
     guard.moved_at = Instant::now();
     drop(guard);
-    drop(gone);
     if !doomed.is_empty() {
         let_loose(&doomed);
     }
+    release(Box::new((gone, finished)))
 }
 
 /// Wakes the threads that wait for commands.

@@ -13,7 +13,7 @@ use clinch_sys::*;
 use super::driver::{Waits, give, info, list, real};
 use super::engine::State;
 use super::submit::{Effects, Request, submit};
-use super::{FORKED, lock, veil, waits};
+use super::{FORKED, blocked, lock, veil, waits};
 use crate::{call, channel};
 
 static UNSEEN: AtomicBool = AtomicBool::new(false);
@@ -103,7 +103,7 @@ unsafe fn extension_command(
         };
         submit(
             Request { tied_to_queue: true, ..request },
-            |_, waits, event| enqueue(function, waits, event),
+            |_, waits, event| blocked::timed(request.name, || enqueue(function, waits, event)),
             describe,
         )
     };

@@ -3,17 +3,15 @@
 #![forbid(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use clinch_sys::*;
 
-use super::driver::{BUILDS, RELEASES};
-use super::engine::{BELL, let_loose, pump, state};
+use super::engine::{BELL, pump, state};
 use super::order::Id;
 use super::stall::Watch;
-use super::{callbacks, lock, waits};
-use crate::exit;
+use super::{blocked, exiting, waits};
 
 const TICK: Duration = Duration::from_millis(10);
 /// Flushed commands run once the host has made no call for this long. It is no round number, so that a
@@ -33,21 +31,16 @@ const HELD_BY_DRIVER: Duration = Duration::from_millis(64);
 const SHORTEST_PATIENCE: Duration = Duration::from_micros(200);
 /// A command that runs for this long may be waiting for another, so others go on beside it.
 const SLOW_COMMAND: Duration = Duration::from_secs(3);
-/// A release that takes this long is waiting for a gate.
-const SLOW_RELEASE: Duration = Duration::from_secs(1);
-/// How long an exiting process waits for started commands, and keeps further ones from starting.
-const EXIT_PAUSE: Duration = Duration::from_secs(2);
 
 static THREAD: OnceLock<std::thread::Thread> = OnceLock::new();
 static PARKED: AtomicBool = AtomicBool::new(false);
-static EXITED_AT: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Makes sure that it is ticking. To be called after each enqueue.
 pub fn wake() {
     static START: Once = Once::new();
     START.call_once(|| {
         super::spawn("clinch-stress", || Keeper::new().run());
-        exit::first(quiesce);
+        exiting::prepare();
     });
     if PARKED.load(SeqCst) {
         poke();
@@ -59,19 +52,6 @@ pub fn poke() {
     THREAD.get().inspect(|thread| thread.unpark());
 }
 
-/// A driver that is running a command while its libraries are torn down may crash.
-fn quiesce() {
-    let since = Instant::now();
-    *lock(&EXITED_AT) = Some(since);
-    while state().is_busy() && since.elapsed() < EXIT_PAUSE {
-        pump();
-        std::thread::sleep(SHORTEST_PATIENCE);
-    }
-    state().release_callbacks();
-    callbacks::drain();
-    *lock(&EXITED_AT) = Some(Instant::now());
-}
-
 struct Keeper {
     callback_patience: Duration,
     driver_patience: Duration,
@@ -80,7 +60,6 @@ struct Keeper {
     round_began: Instant,
     idle_in_round: Duration,
     ticked_at: Instant,
-    slow_release: Option<(u64, Instant)>,
     watch: Watch,
 }
 
@@ -93,7 +72,6 @@ impl Keeper {
             round_began: Instant::now(),
             idle_in_round: Duration::ZERO,
             ticked_at: Instant::now(),
-            slow_release: None,
             watch: Watch::new(),
         }
     }
@@ -102,8 +80,7 @@ impl Keeper {
         THREAD.get_or_init(std::thread::current);
         loop {
             let rung = BELL.rung();
-            let exiting = lock(&EXITED_AT).is_some_and(|at| at.elapsed() < EXIT_PAUSE);
-            if exiting {
+            if exiting::is_under_way() {
                 std::thread::sleep(TICK);
                 continue;
             }
@@ -134,8 +111,9 @@ impl Keeper {
 
     /// Plans flushed commands if the host has gone quiet. Otherwise says when to look again.
     fn serve_quiet_host(&mut self) -> Option<Duration> {
+        let building = blocked::is_building();
         let mut guard = state();
-        if BUILDS.under_way().is_some() {
+        if building {
             guard.active_at = Instant::now();
         }
         let listened = !guard.listened.is_empty();
@@ -169,11 +147,12 @@ impl Keeper {
             BELL.ring();
         }
 
+        let building = blocked::is_building();
         let mut guard = state();
         if guard.moved_at.elapsed() > QUIET {
             guard.release_callbacks();
         }
-        if !guard.is_busy() && BUILDS.under_way().is_none() {
+        if !guard.is_busy() && !building {
             self.idle_in_round += passed;
         }
         if self.idle_in_round >= ROUND || self.round_began.elapsed() >= LONGEST_ROUND {
@@ -183,7 +162,6 @@ impl Keeper {
             (self.round_began, self.idle_in_round) = (Instant::now(), Duration::ZERO);
         }
         drop(guard);
-        self.free_stuck_release();
         self.watch.look();
     }
 
@@ -218,23 +196,5 @@ impl Keeper {
         }
         drop(guard);
         BELL.ring();
-    }
-
-    fn free_stuck_release(&mut self) {
-        let Some(ended) = RELEASES.under_way() else { return };
-        match self.slow_release {
-            Some((before, since)) if before == ended && since.elapsed() < SLOW_RELEASE => {}
-            Some((before, _)) if before == ended => {
-                // The stuck thread may be the one that runs the plan, so gates are opened from here.
-                let mut guard = state();
-                guard.plan_everything();
-                let plain = guard.commands.iter().take_while(|(_, command)| !command.alone);
-                let plain: Vec<Id> = plain.map(|(&id, _)| id).collect();
-                drop(guard);
-                let_loose(&plain);
-                self.slow_release = None;
-            }
-            _ => self.slow_release = Some((ended, Instant::now())),
-        }
     }
 }

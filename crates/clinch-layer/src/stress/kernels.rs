@@ -9,7 +9,7 @@ use clinch_sys::*;
 
 use super::commands::enqueues;
 use super::doubt::Groups;
-use super::driver::{BUILDS, RELEASES, Waits, info, list, real};
+use super::driver::{Waits, info, list, real};
 use super::memory::{MEMORIES, Memory};
 use super::queues::QUEUES;
 use super::registry::{Count, Kind, Object, Registry};
@@ -130,7 +130,7 @@ unsafe extern "system" fn launch(
             let wanted =
                 || info::<cl_uint>(real!(clGetKernelInfo), kernel.handle, CL_KERNEL_NUM_ARGS).unwrap_or(0);
             groups = Groups::of(handle, queue.device, dimensions, global, local);
-            request.doubtful = accepted.is_none() && set < wanted() as usize
+            request.immediate = accepted.is_none() && set < wanted() as usize
                 || !groups.is_some_and(|groups| Some(groups) == accepted || groups.fit(handle));
         }
         let real = |queue, Waits { count, events }, event| {
@@ -173,8 +173,6 @@ macro_rules! passed_on {
     };
 }
 
-type Built = Option<unsafe extern "system" fn(cl_program, *mut c_void)>;
-
 passed_on! {
     fn install_objects;
     clCreateKernel(program: cl_program, name: *const c_char, status: *mut cl_int) -> cl_kernel,
@@ -207,25 +205,11 @@ passed_on! {
     clRetainSampler(sampler: cl_sampler) -> cl_int, |_real| SAMPLERS.retain(sampler);
     clReleaseSampler(sampler: cl_sampler) -> cl_int, |_real| SAMPLERS.release(sampler, drop);
 
-    clReleaseProgram(program: cl_program) -> cl_int, |real| RELEASES.during(real);
     clReleaseContext(context: cl_context) -> cl_int, |real| {
         // A dying context may free what is left of its SVM.
         veil::reveal(|_, owner| owner == context as usize);
-        RELEASES.during(real)
+        real()
     };
-    clBuildProgram(
-        program: cl_program, length: cl_uint, devices: *const cl_device_id, options: *const c_char, built: Built,
-        data: *mut c_void
-    ) -> cl_int, |real| BUILDS.during(real);
-    clCompileProgram(
-        program: cl_program, length: cl_uint, devices: *const cl_device_id, options: *const c_char,
-        header_count: cl_uint, headers: *const cl_program, header_names: *const *const c_char, built: Built,
-        data: *mut c_void
-    ) -> cl_int, |real| BUILDS.during(real);
-    clLinkProgram(
-        context: cl_context, length: cl_uint, devices: *const cl_device_id, options: *const c_char,
-        input_count: cl_uint, inputs: *const cl_program, built: Built, data: *mut c_void, status: *mut cl_int
-    ) -> cl_program, |real| BUILDS.during(real);
 }
 
 pub fn install(table: &mut Table) {

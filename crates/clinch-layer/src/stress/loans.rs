@@ -89,6 +89,11 @@ impl Loan {
         }
     }
 
+    /// Whether the memory of this write or unmap was freed.
+    pub fn is_orphaned(&self) -> bool {
+        matches!(lock(&BOOK).claims.get(&self.0), Some((_, Claim::Harmless { freed: Some(_), .. })))
+    }
+
     /// The call that freed an object's memory.
     pub fn freed_by(&self) -> Option<Site> {
         match lock(&BOOK).claims.get(&self.0) {

@@ -12,9 +12,10 @@ use clinch_model::{Finding, Rule, Severity, Site};
 use clinch_sys::*;
 
 use super::driver::{Event, Waits, give, list, real};
+use super::engine::Hook;
 use super::host::{self, LARGEST_JUNK, Pages};
 use super::memory::MEMORIES;
-use super::submit::{Effects, Request, submit};
+use super::submit::{Effects, Request, submit, submit_with};
 use super::transfers::{ImageShape, triple};
 use super::{dice, fault, loans, lock, may};
 
@@ -53,9 +54,9 @@ impl Mapping {
         self.ready.store(true, SeqCst);
     }
 
-    /// Changes made through a mapping for reading are dropped.
+    /// Changes made through a mapping for reading are dropped. A second call does nothing.
     fn take_back(&self) {
-        if self.flags != CL_MAP_READ && self.ready.load(SeqCst) {
+        if self.ready.swap(false, SeqCst) && self.flags != CL_MAP_READ {
             // SAFETY: the map has completed and the unmap has not started.
             unsafe { host::copy(self.shape, self.given, self.real) };
         }
@@ -223,6 +224,7 @@ unsafe extern "system" fn unmap(
         audit.as_ref().map(|audit| [unsafe { list(events.cast(), count) }, &[audit.handle()]].concat());
     request.waits = with_audit.as_deref().map_or(request.waits, Waits::of);
 
+    let take_back = mapping.clone().map(|mapping| Box::new(move || mapping.take_back()) as Hook);
     let describe = |effects: &mut Effects| {
         effects.spares_host = true;
         let Some(mapping) = mapping else { return effects.uses(handle) };
@@ -240,7 +242,7 @@ unsafe extern "system" fn unmap(
         let real = |queue, Waits { count, events }, event| {
             real!(clEnqueueUnmapMemObject)(queue, handle, real_address, count, events, event)
         };
-        submit(request, real, describe)
+        submit_with(request, take_back, real, describe)
     };
     if let Some((memory, mapping)) = claimed.filter(|_| status != CL_SUCCESS) {
         lock(&memory.mappings).insert(0, mapping);

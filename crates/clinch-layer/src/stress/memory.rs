@@ -12,7 +12,7 @@ use clinch_model::{Finding, Notice, Rule, Severity, Site};
 use clinch_sys::*;
 
 use super::callbacks::{self, Callback};
-use super::driver::{RELEASES, amend, info, real};
+use super::driver::{amend, info, real};
 use super::engine::{State, state};
 use super::host::{self, LARGEST_JUNK, Pages};
 use super::loans::{self, Claim, Loan};
@@ -212,7 +212,7 @@ unsafe fn create(recipe: Recipe, make: impl Fn(cl_mem_flags, *mut c_void, *mut c
     // SAFETY: both objects were just made, and the program gets only `handle`.
     unsafe {
         if handle != plain {
-            RELEASES.during(|| real!(clReleaseMemObject)(plain));
+            real!(clReleaseMemObject)(plain);
         }
         MEMORIES.created(handle, || memory);
     }

@@ -3,13 +3,15 @@
 //! Every command goes to the real driver at once, so errors, events and kernel arguments are the driver's own.
 //! But it also waits for a user event of ours, its *gate* (`submit`). When the program waits, `order` picks one
 //! of the legal orders by the seed, and `engine` opens the gates in that order. The driver still knows every real
-//! dependency, so opening a gate early is always legal, and that is the way out of every difficulty (`keeper`).
+//! dependency, so opening a gate early is always legal, and that is the way out of every difficulty (`keeper`,
+//! `blocked`).
 //!
 //! `memory` and `maps` give the program copies in place of the driver's memory, `loans` knows what must not be
 //! freed, and `stall` notices a missing flush.
 //!
 //! Each `extern` function here has the contract of the OpenCL function whose slot it fills.
 
+mod blocked;
 mod callbacks;
 mod commands;
 mod dice;
@@ -17,6 +19,7 @@ mod doubt;
 mod driver;
 mod engine;
 mod events;
+mod exiting;
 mod extensions;
 mod host;
 mod keeper;
@@ -27,11 +30,13 @@ mod memory;
 mod order;
 mod queues;
 mod registry;
+mod sanitizer;
 mod stall;
 mod submit;
 mod svm;
 mod threads;
 mod transfers;
+mod turn;
 mod veil;
 mod waits;
 
@@ -58,8 +63,8 @@ pub fn install(next: &'static Table) -> Table {
         return *next;
     };
     SETTINGS.get_or_init(|| settings);
-    driver::NEXT.get_or_init(|| next);
-    let mut table = *next;
+    sanitizer::prepare();
+    let mut table = *driver::NEXT.get_or_init(|| blocked::timed_table(next));
     commands::install(&mut table);
     events::install(&mut table);
     extensions::install(&mut table);

@@ -154,6 +154,11 @@ impl Order {
         self.unplanned.iter().copied().filter(|&id| self.is_flushed(id)).collect()
     }
 
+    /// Those of them that wait for no user event, oldest first.
+    pub fn startable_if_flushed(&self) -> Vec<Id> {
+        self.startable(self.unplanned.iter().copied(), true).into_iter().collect()
+    }
+
     /// The unfinished commands that `id` waits for directly.
     pub fn needs(&self, id: Id) -> impl Iterator<Item = Id> {
         let needs = self.nodes.get(&id).map_or(&[][..], |node| &node.needs);

@@ -11,11 +11,11 @@ use std::sync::{Arc, Mutex};
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
-use super::driver::{Event, RELEASES, info, real};
+use super::driver::{Event, info, real};
 use super::engine::state;
 use super::order::Id;
 use super::registry::{Count, Kind, Object, Registry};
-use super::submit::exclusively;
+use super::turn::exclusively;
 use super::{extensions, lock, may, mind_forks, waits};
 
 const MOST_STAND_INS: usize = 8;
@@ -69,7 +69,7 @@ impl Kind for Queue {
         let stand_ins = self.stand_ins.as_ref().map(|stand_ins| lock(stand_ins).clone());
         for (handle, _) in stand_ins.unwrap_or_default() {
             // SAFETY: this gives up the only reference.
-            RELEASES.during(|| unsafe { real!(clReleaseCommandQueue)(handle as _) });
+            unsafe { real!(clReleaseCommandQueue)(handle as _) };
         }
     }
 }

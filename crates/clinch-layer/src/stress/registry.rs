@@ -9,8 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use clinch_sys::*;
 
-use super::driver::RELEASES;
-use super::lock;
+use super::{lock, sanitizer};
 
 /// A `clRetain*` or `clRelease*` function.
 pub type Count = unsafe extern "system" fn(*mut c_void) -> cl_int;
@@ -50,9 +49,10 @@ impl<T: Kind> Drop for Object<T> {
             entries.remove(&self.handle);
         }
         drop(entries);
+        sanitizer::acquire();
         self.data.dying();
         // SAFETY: this gives up the reference that is held.
-        RELEASES.during(|| unsafe { T::counts().1(self.handle as _) });
+        unsafe { T::counts().1(self.handle as _) };
     }
 }
 
@@ -145,11 +145,13 @@ impl<T: Kind> Registry<T> {
         };
         match kept {
             Some(object) => {
+                // The driver may get this release later, on another thread.
+                sanitizer::release();
                 last(object);
                 CL_SUCCESS
             }
             // SAFETY: the caller's promise.
-            None => RELEASES.during(|| unsafe { T::counts().1(handle) }),
+            None => unsafe { T::counts().1(handle) },
         }
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use clinch_model::{Finding, Rule, Severity, Site};
 
+use super::blocked;
 use super::engine::{State, state};
 use super::order::Id;
 use super::threads::{Activity, Thread};
@@ -144,11 +145,11 @@ fn find(state: &State) -> Option<Stall> {
     blocked.min_by_key(|stall| stall.unflushed).or_else(polling).or_else(listening)
 }
 
-/// The most that any thread, other than this one and those that wait here, is doing.
+/// The most that any thread, other than the layer's own and those that wait here, is doing.
 fn liveliest(waiters: &[Thread]) -> Activity {
     let Some(threads) = Thread::all() else { return Activity::Working };
-    let others =
-        threads.into_iter().filter(|thread| *thread != Thread::current() && !waiters.contains(thread));
+    let is_ours = |thread| thread == Thread::current() || blocked::is_own(thread);
+    let others = threads.into_iter().filter(|thread| !is_ours(*thread) && !waiters.contains(thread));
     others.map(Thread::activity).max().unwrap_or(Activity::Parked)
 }
 

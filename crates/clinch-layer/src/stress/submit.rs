@@ -1,8 +1,7 @@
 //! The one path that every command takes: to the real driver behind a gate, and into the engine.
 
-use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use clinch_model::region::{Region, Span};
@@ -18,8 +17,8 @@ use super::order::{Fence, Id};
 use super::queues::{self, Lane, Queue};
 use super::registry::Object;
 use super::threads::Thread;
-use super::veil::Lift;
-use super::{dice, extensions, host, keeper, lock, may, waits};
+use super::turn::exclusively;
+use super::{blocked, dice, extensions, host, keeper, may, waits};
 use crate::call;
 
 /// With this many commands held back, the older half runs, so that memory stays bounded.
@@ -36,8 +35,9 @@ pub struct Request {
     pub fence: Fence,
     /// Whether it must go to the program's own queue and to no stand-in.
     pub tied_to_queue: bool,
-    /// Whether the driver may refuse it, and so must see it with nothing to wait for.
-    pub doubtful: bool,
+    /// Whether it runs inside the call, after all that is held back. That is for a launch that the driver may
+    /// refuse, and for a command that hands objects to a graphics API, which then uses them with no wait.
+    pub immediate: bool,
 }
 
 impl Request {
@@ -57,7 +57,7 @@ impl Request {
             blocking: false,
             fence: Fence::default(),
             tied_to_queue: false,
-            doubtful: false,
+            immediate: name.starts_with("clEnqueueRelease") && name.contains("GLObjects"),
         }
     }
 
@@ -140,23 +140,6 @@ impl Effects {
     }
 }
 
-/// Runs `work` while no other thread enqueues, so that the driver and the engine see one order of commands.
-pub fn exclusively<T>(work: impl FnOnce() -> T) -> T {
-    static TURN: Mutex<()> = Mutex::new(());
-    thread_local! {
-        // A driver may call the context's error callback from inside an enqueue.
-        static HAS_TURN: Cell<bool> = const { Cell::new(false) };
-    }
-    if HAS_TURN.replace(true) {
-        return work();
-    }
-    let turn = lock(&TURN);
-    let result = work();
-    drop(turn);
-    HAS_TURN.set(false);
-    result
-}
-
 /// Makes an enqueue call. `enqueue` makes the real one, which must not block, with what it is given.
 ///
 /// # Safety
@@ -166,24 +149,40 @@ pub unsafe fn submit(
     enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
     describe: impl FnOnce(&mut Effects),
 ) -> cl_int {
+    // SAFETY: the caller's promise is the same.
+    unsafe { submit_with(request, None, enqueue, describe) }
+}
+
+/// [`submit`], with a hook for the case that the command has to start before it is described.
+///
+/// # Safety
+/// As for [`submit`].
+pub unsafe fn submit_with(
+    request: Request,
+    before_early_start: Option<Hook>,
+    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
+    describe: impl FnOnce(&mut Effects),
+) -> cl_int {
     // SAFETY: the caller's promise.
     let Some(queue) = (unsafe { queues::find(request.queue) }) else { return CL_INVALID_COMMAND_QUEUE };
     if (request.waits.count == 0) != request.waits.events.is_null() {
         return CL_INVALID_EVENT_WAIT_LIST;
     }
-    if request.doubtful {
+    if request.immediate {
         waits::run_now(State::plan_everything);
     }
     // SAFETY: the caller's promise.
-    let (id, event, gated) = match exclusively(|| unsafe { admit(request, &queue, enqueue, describe) }) {
+    let admit = || unsafe { admit(request, &queue, before_early_start, enqueue, describe) };
+    let (id, event, start) = match exclusively(admit) {
         Ok(admitted) => admitted,
         Err(status) => return status,
     };
     keeper::wake();
-    if !gated {
-        if !request.doubtful {
-            engine::let_loose(&[id]);
-        }
+    blocked::wake();
+    if start == Start::Loose {
+        engine::let_loose(&[id]);
+    }
+    if start != Start::Gated || request.immediate {
         waits::run_now(State::plan_everything);
     }
     schedule(request, id);
@@ -269,16 +268,28 @@ impl Needs {
     }
 }
 
-/// Gives the command's number and event, and whether it has a gate.
+/// How a command that the driver has accepted starts.
+#[derive(PartialEq)]
+enum Start {
+    /// When its gate opens.
+    Gated,
+    /// It has no gate, and is next in the plan.
+    Next,
+    /// It has no gate, and may run or fail ahead of the plan.
+    Loose,
+}
+
+/// Gives the command's number and event, and how it starts.
 ///
 /// # Safety
 /// As for [`submit`].
 unsafe fn admit(
     request: Request,
     queue: &Arc<Object<Queue>>,
+    before_early_start: Option<Hook>,
     enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
     describe: impl FnOnce(&mut Effects),
-) -> Result<(Id, Arc<Event>, bool), cl_int> {
+) -> Result<(Id, Arc<Event>, Start), cl_int> {
     let fence = if queue.is_out_of_order() { request.fence } else { Fence::FULL };
     // SAFETY: the caller's promise.
     let mut events = unsafe { list(request.waits.events.cast::<usize>(), request.waits.count) }.to_vec();
@@ -288,23 +299,32 @@ unsafe fn admit(
     let lane = if plain { Lane::own(queue) } else { Lane::choose(queue, &needs.commands) };
     let unseen = extensions::commands_go_unseen() && fence.after_earlier && queue.is_out_of_order();
     let marker = if unseen { lane.marker() } else { None };
-    let at_once = needs.failed || request.doubtful && needs.commands.is_empty() && needs.outside.is_empty();
+    let at_once = needs.failed || request.immediate && needs.commands.is_empty() && needs.outside.is_empty();
     // SAFETY: the queue keeps its context alive.
     let gate = if at_once { None } else { unsafe { Gate::new(queue.context) } };
-    let lift = gate.is_none().then(Lift::new).flatten();
     events.extend(needs.implied_events.iter().map(|event| event.handle()));
     events.extend(marker.iter().map(Event::handle).chain(gate.iter().map(Gate::handle)));
 
     let mut event = null_mut();
-    match enqueue(lane.handle() as _, Waits::of(&events), &raw mut event) {
+    let (status, gate) = blocked::enqueue_behind(gate, &needs.commands, before_early_start, || {
+        let status = enqueue(lane.handle() as _, Waits::of(&events), &raw mut event);
+        if status == CL_SUCCESS {
+            // Some drivers complete nothing of one flush until all of it has run, so each command gets its own.
+            lane.flush();
+        }
+        status
+    });
+    match status {
         CL_SUCCESS if event.is_null() => return Err(CL_OUT_OF_RESOURCES),
         CL_SUCCESS => {}
         status => return Err(status),
     }
     // SAFETY: the driver has just given this reference.
     let event = Arc::new(unsafe { Event::adopt(event) });
-    // Some drivers complete nothing of one flush until all of it has run, so each command gets its own.
-    lane.flush();
+    let (gate, lift, start) = match gate {
+        Ok(gate) => (Some(gate), None, Start::Gated),
+        Err(lift) => (None, lift, if request.immediate && at_once { Start::Next } else { Start::Loose }),
+    };
     let behind_host =
         gate.is_none() || !needs.outside.is_empty() || state().order.behind_host(&needs.commands);
     let mut effects = Effects {
@@ -320,7 +340,7 @@ unsafe fn admit(
     };
     describe(&mut effects);
     let Effects { site, before, after, alone, loans, keeps, .. } = effects;
-    let (alone, gated) = (alone || before.is_some() || after.is_some(), gate.is_some());
+    let alone = alone || before.is_some() || after.is_some();
     let (callbacks, polls) = (Vec::new(), 0);
     let command = Command {
         site,
@@ -339,7 +359,7 @@ unsafe fn admit(
     let outside: Vec<_> =
         needs.outside.iter().map(|&event| Arc::new(unsafe { Event::retain(event) })).collect();
     let id = enter(&mut state(), command, fence, needs.commands, &outside);
-    Ok((id, event, gated))
+    Ok((id, event, start))
 }
 
 fn enter(state: &mut State, command: Command, fence: Fence, needs: Vec<Id>, outside: &[Arc<Event>]) -> Id {

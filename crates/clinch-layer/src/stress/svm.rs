@@ -10,7 +10,7 @@ use clinch_model::{Finding, Rule, Severity};
 use clinch_sys::*;
 
 use super::commands::enqueues;
-use super::driver::{RELEASES, info, list, real};
+use super::driver::{info, list, real};
 use super::host::LARGEST_JUNK;
 use super::loans::{self, Claim, Loan, Postponed};
 use super::submit::Effects;
@@ -134,7 +134,7 @@ struct Freed {
 impl Drop for Freed {
     fn drop(&mut self) {
         // SAFETY: the program's arguments. The queue of a command that delays this keeps the context alive.
-        RELEASES.during(|| unsafe { real!(clSVMFree)(self.context as _, self.pointer as _) });
+        unsafe { real!(clSVMFree)(self.context as _, self.pointer as _) };
     }
 }
 
