@@ -5,6 +5,7 @@
 mod bad_days;
 mod children;
 mod commands;
+mod released;
 mod reports;
 mod support;
 mod suppressions;
