@@ -8,7 +8,9 @@ fn main() {
     };
     c().file("baseline/rows.c").compile("rows");
     c().file("baseline/launches.c").define("main", "launches_main").compile("launches");
+    c().file("baseline/unit_test.c").define("main", "unit_test_main").compile("unit_test");
     println!("cargo::rustc-link-lib=OpenCL");
     println!("cargo::rerun-if-changed=baseline");
     println!("cargo::rerun-if-changed=../tests/cases/case.h");
+    println!("cargo::rerun-if-changed=../tests/cases/scene.h");
 }

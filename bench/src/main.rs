@@ -1,5 +1,6 @@
 //! The clinch library beside plain C and its Rust peers, in turns in one process, with every result checked.
 
+mod checker;
 mod figures;
 mod library;
 mod measure;
@@ -10,6 +11,7 @@ mod rows;
 mod work;
 
 use anyhow::{Context, Result};
+use checker::Checker;
 use clap::{Parser, builder::PossibleValuesParser};
 use report::{Figure, Row};
 use rows::{Contenders, ROWS};
@@ -26,17 +28,23 @@ struct Options {
     #[arg(long, default_value = "15")]
     rounds: NonZero<usize>,
     /// Run only these rows
-    #[arg(value_parser = PossibleValuesParser::new(ROWS.map(|row| row.0).into_iter().chain(["host", "check"])))]
+    #[arg(value_parser = PossibleValuesParser::new(ROWS.map(|row| row.0).into_iter().chain(["host", "check", "check-short"])))]
     rows: Vec<String>,
     /// Be the program whose time under the checker is measured
     #[arg(long, hide = true)]
     launches: Option<usize>,
+    /// Be the short program whose time under the checker is measured
+    #[arg(long, hide = true)]
+    unit_test: bool,
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(count) = options.launches {
-        return figures::launches(count);
+        return checker::launches(count);
+    }
+    if options.unit_test {
+        std::process::exit(plain_c::unit_test());
     }
     let create =
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
@@ -58,8 +66,14 @@ fn main() -> Result<()> {
     if chosen("host") {
         figures.extend(figures::of_library(&contenders.library, rounds)?);
     }
-    if chosen("check") {
-        figures.extend(figures::of_checker(environment, device.platform(), rounds)?);
+    let wants_checker = chosen("check") || chosen("check-short");
+    if let Some(checker) =
+        wants_checker.then(|| Checker::find(environment, device.platform())).transpose()?.flatten()
+    {
+        if chosen("check") {
+            figures.extend(checker.on_launches(rounds)?);
+        }
+        figures.push(checker.on_short_program(rounds)?);
     }
     figures.iter().for_each(|figure| println!("{figure}"));
 

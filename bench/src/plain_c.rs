@@ -11,6 +11,7 @@ unsafe extern "C" {
     fn c_open(device: *mut c_void);
     fn c_kernels() -> *const c_char;
     fn launches_main(count: c_int, arguments: *const *const c_char) -> c_int;
+    safe fn unit_test_main() -> c_int;
 }
 
 // These are called from one thread, after `open`.
@@ -45,6 +46,11 @@ pub fn launches(count: usize) -> i32 {
     let count = format!("{count}\0");
     // SAFETY: two arguments, each ending in NUL.
     unsafe { launches_main(2, [c"launches".as_ptr(), count.as_ptr().cast()].as_ptr()) }
+}
+
+/// Runs `baseline/unit_test.c`, and gives its exit status.
+pub fn unit_test() -> i32 {
+    unit_test_main()
 }
 
 pub fn side<'a>(count: usize, row: impl Fn(c_int, c_int) -> f64 + 'a) -> Side<'a> {
