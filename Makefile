@@ -1,7 +1,7 @@
 BUILT := $(or $(CARGO_TARGET_DIR),target)
 BUGGY := tests/cases/converted-pixels-freed-after-image-upload.c
 
-.PHONY: demo test lint bench dist
+.PHONY: demo test test-extended lint bench dist
 
 # The library on a stream of frames, then the checker on a buggy C program, for which it must exit 1.
 demo:
@@ -15,6 +15,14 @@ test:
 	@scripts/install-packages test
 	cargo test
 	scripts/test-library
+
+# The tool among other allocators, sanitizers and languages, and everything on two more drivers.
+test-extended:
+	@scripts/install-packages test-extended
+	scripts/with-driver --install
+	cargo test --package clinch-cli --test surroundings
+	scripts/with-driver pocl7 cargo test --package clinch-cli --test cases
+	scripts/with-driver intel cargo test --package clinch-cli --test cases
 
 lint:
 	cargo fmt --all --check
