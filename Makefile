@@ -21,8 +21,8 @@ test-extended:
 	@scripts/install-packages test-extended
 	scripts/with-driver --install
 	cargo test --package clinch-cli --test surroundings
-	scripts/with-driver pocl7 cargo test --package clinch-cli --test cases
-	scripts/with-driver intel cargo test --package clinch-cli --test cases
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --package clinch-cli --test cases
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --package clinch-cli --test cases
 
 lint:
 	cargo fmt --all --check

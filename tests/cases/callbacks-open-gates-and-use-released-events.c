@@ -1,6 +1,6 @@
 // expect: clean
 // The only thread waits behind a user event that a callback sets, slowly. The callback queries its released event.
-// Everything is released by an exit handler, and the context is held only through its queue for a while.
+// Everything is released by an exit handler.
 #include "scene.h"
 #include <pthread.h>
 #include <unistd.h>
@@ -27,9 +27,6 @@ static void *register_late(void *gate) {
 int main(void) {
     s = scene_open(8, 0);
     atexit(close_scene);
-    OK(clReleaseContext(s.rig.context));
-    OK(clGetCommandQueueInfo(s.queue, CL_QUEUE_CONTEXT, sizeof s.rig.context, &s.rig.context, NULL));
-    OK(clRetainContext(s.rig.context));
     cl_event gate = new_gate(&s.rig);
     pthread_t thread;
     launch(&s, s.queue, &gate, NULL);

@@ -1,5 +1,7 @@
 // expect: clean
-// A program loaded from a binary has no source to read, so only the driver can say that the input is const.
+// A program loaded from a binary has no source to read, so only the driver can say that the input is const. Intel's CPU
+// runtime does not.
+// driver: pocl3
 #include "case.h"
 
 enum { COUNT = 64, BYTES = COUNT * sizeof(int) };

@@ -86,10 +86,8 @@ impl Case {
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         if let Some(driver) = self.setting("driver") {
-            // The driver may need newer libraries than the system's, which the program would load first.
-            let script = r#"LD_LIBRARY_PATH=${OCL_ICD_VENDORS%/etc/OpenCL/*}/lib exec "$@""#;
             command = Command::new(WITH_DRIVER);
-            command.args([driver, "sh", "-c", script, "sh"]).arg(program.as_ref());
+            command.arg(driver).arg(program.as_ref());
         }
         if let Some(layer) = self.setting("layer") {
             let source = Path::new(CASES).join("layers").join(layer);

@@ -124,6 +124,10 @@ impl Case {
         if !self.is_reported(&buggy) {
             return Some(format!("the bug was missed, with status {}\n{report}", buggy.status));
         }
+        // What else a bug leads to depends on the driver, and the snapshots are of Debian's PoCL.
+        if env::var_os("CLINCH_NO_SNAPSHOTS").is_some() {
+            return None;
+        }
         if env::var_os("CLINCH_BLESS").is_some() {
             fs::write(&snapshot, &report).unwrap();
         }
