@@ -72,9 +72,8 @@ pub fn run(args: Args) -> Result<u8> {
         watch.step(envelope)
     });
 
-    let mut report =
-        watch.collector.finish(args.command.iter().map(|word| word.to_string_lossy().into()).collect());
-    report.ending = outcome.as_ref().ok().map(|outcome| outcome.ending);
+    let command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+    let mut report = watch.collector.finish(command, outcome.as_ref().ok().map(|outcome| outcome.ending));
     let outcome = outcome.and_then(|outcome| require_opencl(&args, outcome));
     report.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
     watch.terminal.conclude(&report);

@@ -4,18 +4,16 @@
 //! crash, no lock or descriptor is inherited by a child, and the program may close what it likes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::OpenOptions;
-use std::io::{self, Write};
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
-use std::{env, mem, process};
+use std::{env, io, mem, process};
 
-use clinch_model::record::{CHANNEL_VARIABLE, Envelope, LOSS_EXTENSION, Process};
+use clinch_model::record::{CHANNEL_VARIABLE, Envelope, LOSS_BYTES, LOSS_EXTENSION, Process};
 use clinch_model::{Finding, Notice, Record, Rule, Severity, StackId};
 
+use crate::os::{self, files};
 use crate::{call, stack};
 
 /// A finding is sent each time until it has happened this often, and from then on ever more rarely.
@@ -38,6 +36,9 @@ type RepeatKey = (Rule, Severity, bool, Vec<StackId>);
 static REPEATS: Mutex<BTreeMap<RepeatKey, Repeat>> = Mutex::new(BTreeMap::new());
 static NOTICES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
+/// The file in which a process says why it could not send a record.
+static LOSS: OnceLock<&'static [AtomicU8]> = OnceLock::new();
+
 fn destination() -> Option<&'static Destination> {
     static DESTINATION: OnceLock<Option<Destination>> = OnceLock::new();
     let find = || {
@@ -57,6 +58,11 @@ pub(crate) fn open() {
     static OPENED: AtomicBool = AtomicBool::new(false);
     if OPENED.swap(true, Relaxed) {
         return;
+    }
+    if let Some(destination) = destination()
+        && let Ok(loss) = files::share(&destination.path.with_extension(LOSS_EXTENSION), LOSS_BYTES)
+    {
+        LOSS.get_or_init(|| loss);
     }
     let command = env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     send(&Record::Started { command });
@@ -130,19 +136,10 @@ pub fn send(record: &Record) {
 
 /// Sends records in one write, which is much cheaper than one by one.
 pub fn send_all(records: &[Record]) {
-    // SAFETY: the C library gives each thread its own `errno`.
-    let errno = unsafe { &raw mut *libc::__errno_location() };
-    // SAFETY: as above. The program may be about to read it.
-    let before = unsafe { errno.read() };
-    call::as_layer(|| {
-        if let Some(destination) = destination()
-            && let Err(error) = append(destination, records)
-        {
-            let _ = symlink(error.to_string(), destination.path.with_extension(LOSS_EXTENSION));
-        }
-    });
-    // SAFETY: as above.
-    unsafe { errno.write(before) };
+    let failure = || call::as_layer(|| append(destination()?, records).err());
+    if let (Some(error), Some(loss)) = (os::keeping_errno(failure), LOSS.get()) {
+        loss.iter().zip(error.to_string().bytes().chain([0])).for_each(|(to, from)| to.store(from, Relaxed));
+    }
 }
 
 fn append(destination: &Destination, records: &[Record]) -> io::Result<()> {
@@ -153,7 +150,7 @@ fn append(destination: &Destination, records: &[Record]) -> io::Result<()> {
         serde_json::to_writer(&mut lines, &Envelope { process, record })?;
         lines.push(b'\n');
     }
-    OpenOptions::new().append(true).open(&destination.path)?.write_all(&lines)?;
+    files::append(&destination.path, &lines)?;
     news.delivered();
     Ok(())
 }

@@ -12,6 +12,7 @@ mod check;
 pub mod exit;
 pub mod guard;
 mod modes;
+mod os;
 pub mod stack;
 pub mod stress;
 mod trace;

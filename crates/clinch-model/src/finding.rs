@@ -151,6 +151,17 @@ impl Finding {
         self
     }
 
+    /// If it rests on a guess, which completes "a guess: ...", makes it a warning that names the guess.
+    pub fn resting_on(self, guess: Option<&str>) -> Finding {
+        match guess {
+            Some(guess) => Finding {
+                severity: Severity::Warning,
+                ..self.note(format!("this rests on a guess: {guess}"))
+            },
+            None => self,
+        }
+    }
+
     /// Says what to change.
     pub fn fix(self, fix: impl Into<String>) -> Finding {
         Finding { fix: Some(fix.into()), ..self }

@@ -25,6 +25,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    const ALL: [Kind; 9] = {
+        use Kind::*;
+        [Device, Context, Queue, Memory, Svm, Sampler, Program, Kernel, Event]
+    };
+
     /// What reports call it.
     pub const fn noun(self) -> &'static str {
         match self {
@@ -151,13 +156,22 @@ impl<T> Handles<T> {
         self.table.get_mut(&(kind, address))
     }
 
-    /// Forgets the released handles whose addresses an object that was made unseen may now have.
-    pub fn forget_released(&mut self, reused: impl Fn(usize) -> bool) {
-        self.table.retain(|&(_, address), known| known.held > 0 || !reused(address));
+    /// Forgets the released handles, because objects that were made unseen may have their addresses.
+    pub fn forget_released(&mut self) {
+        self.table.retain(|_, known| known.held > 0);
     }
 
-    /// Every handle that the program still holds.
-    pub fn held(&self) -> impl Iterator<Item = &Handle<T>> {
-        self.table.values().filter(|known| known.held > 0)
+    /// Forgets a released handle of any kind at this address, where an object was made unseen.
+    pub fn forget_released_at(&mut self, address: usize) {
+        for key in Kind::ALL.map(|kind| (kind, address)) {
+            if self.table.get(&key).is_some_and(|known| known.held == 0) {
+                self.table.remove(&key);
+            }
+        }
+    }
+
+    /// Every handle that the program still holds, with its address.
+    pub fn held(&self) -> impl Iterator<Item = (usize, &Handle<T>)> {
+        self.table.iter().filter(|(_, known)| known.held > 0).map(|(&(_, address), known)| (address, known))
     }
 }

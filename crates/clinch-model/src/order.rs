@@ -98,6 +98,15 @@ impl Point {
         self.clock.get(stamp.queue.0) >= stamp.tick
     }
 
+    /// All that must be complete before this command can start.
+    pub fn predecessors(&self) -> Point {
+        let mut point = Point::default();
+        if let Some(stamp) = self.stamp {
+            self.clock.entries().for_each(|(lane, tick)| point.clock.raise(lane, tick.min(stamp.tick - 1)));
+        }
+        point
+    }
+
     /// Makes this come after `other` too.
     pub fn join(&mut self, other: &Point) {
         self.clock.join(&other.clock);

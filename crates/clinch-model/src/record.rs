@@ -2,14 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::finding::{Finding, Notice, StackId};
+use crate::finding::{Finding, Notice, Site, StackId};
 
 /// The environment variable that names the file to which processes append one [`Envelope`] a line, as JSON.
 pub const CHANNEL_VARIABLE: &str = "CLINCH_CHANNEL";
 
-/// A process that cannot write to that file makes a symbolic link beside it, with this extension and the reason
-/// for its target. That needs no descriptor and no room for data.
+/// The extension of a file beside that one, which each process maps. One that cannot append a record writes the
+/// reason there, ended by a zero. That needs no descriptor, no permission and no room on the disk.
 pub const LOSS_EXTENSION: &str = "lost";
+
+/// The length of that file.
+pub const LOSS_BYTES: usize = 256;
 
 /// The environment variable that holds the path of the layer.
 pub const LAYER_VARIABLE: &str = "CLINCH_LAYER";
@@ -101,6 +104,21 @@ pub struct ScriptFrame {
     pub line: u32,
 }
 
+/// A fault, or a call of `abort`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    /// The number of the signal.
+    pub signal: i32,
+    /// The address that could not be read or written.
+    pub address: Option<u64>,
+    /// Whether it ends the process. Otherwise a handler of the program gets it, and may recover.
+    pub is_fatal: bool,
+    /// Where it happened. The call is the OpenCL function that the thread was in, if any.
+    pub site: Site,
+    /// The latest OpenCL call of the process.
+    pub last_call: Option<Site>,
+}
+
 /// One message. Modules and stacks arrive before the records that mention them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -145,6 +163,10 @@ pub enum Record {
         /// Which one.
         id: u64,
     },
+    /// A leak of objects that the program could still reach at exit. The report makes one finding of all these.
+    Kept(Box<Finding>),
+    /// The process has crashed.
+    Crash(Box<Crash>),
     /// A remark.
     Notice(Notice),
     /// The process writes a [trace](crate::trace) log.
@@ -170,7 +192,12 @@ impl Record {
     /// The stacks that must be sent before it.
     pub fn stacks(&self) -> Vec<StackId> {
         match self {
-            Record::Finding(finding) | Record::Provisional { finding, .. } => finding.stacks().collect(),
+            Record::Finding(finding) | Record::Provisional { finding, .. } | Record::Kept(finding) => {
+                finding.stacks().collect()
+            }
+            Record::Crash(crash) => {
+                crash.last_call.iter().chain([&crash.site]).map(|site| site.stack).collect()
+            }
             Record::Notice(notice) => notice.site.iter().map(|site| site.stack).collect(),
             Record::TraceMentions(stack) => vec![*stack],
             _ => Vec::new(),

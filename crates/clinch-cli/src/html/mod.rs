@@ -14,7 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::report::{Report, terminal};
+use crate::report::{Crash, Report, terminal};
 use crate::trace::summary::{Summary, Table};
 use crate::trace::timeline::Timeline;
 use entries::Entry;
@@ -63,7 +63,13 @@ pub fn write_report(path: &Path, timeline: &Timeline, report: &Report) -> Result
         tool: "check",
         command: report.command.join(" "),
         headline: terminal::summary(report),
-        notes: report.failure.iter().cloned().chain(notices).collect(),
+        notes: report
+            .failure
+            .iter()
+            .cloned()
+            .chain(report.crashes.iter().map(Crash::in_full))
+            .chain(notices)
+            .collect(),
         tables: &[],
     };
     let mut stacks = Stacks::default();

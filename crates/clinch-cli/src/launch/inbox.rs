@@ -1,11 +1,15 @@
 //! The receiving end of the file to which watched processes append their records.
 
+use std::ffi::CStr;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
-use clinch_model::record::{Envelope, LOSS_EXTENSION};
+use clinch_model::record::{Envelope, LOSS_BYTES, LOSS_EXTENSION};
 use tempfile::NamedTempFile;
+
+use super::scratch;
 
 pub struct Inbox {
     file: BufReader<NamedTempFile>,
@@ -14,9 +18,12 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(directory: &Path) -> Result<Inbox> {
-        let file =
-            NamedTempFile::with_prefix_in("records-", directory).context("cannot make a temporary file")?;
+    pub fn new(directory: &Path) -> io::Result<Inbox> {
+        let file = NamedTempFile::with_prefix_in("records-", directory)?;
+        let loss = file.path().with_extension(LOSS_EXTENSION);
+        fs::write(&loss, [0; LOSS_BYTES])?;
+        scratch::share(file.path(), 0o622)?;
+        scratch::share(&loss, 0o666)?;
         Ok(Inbox { file: BufReader::with_capacity(1 << 16, file), line: Vec::new() })
     }
 
@@ -42,11 +49,12 @@ impl Inbox {
 
     /// Says so if a process could not write to the file.
     pub fn loss(&self) -> Option<anyhow::Error> {
-        let reason = std::fs::read_link(self.path().with_extension(LOSS_EXTENSION)).ok()?;
-        Some(anyhow!("the program could not send all of its records: {}", reason.display()))
+        let bytes = fs::read(self.path().with_extension(LOSS_EXTENSION)).ok()?;
+        let reason = CStr::from_bytes_until_nul(&bytes).ok().filter(|reason| !reason.is_empty())?;
+        Some(anyhow!("the program could not send all of its records: {}", reason.to_string_lossy()))
     }
 
-    fn unread(&mut self) -> std::io::Result<u64> {
+    fn unread(&mut self) -> io::Result<u64> {
         Ok(self.file.get_ref().as_file().metadata()?.len().saturating_sub(self.file.stream_position()?))
     }
 }

@@ -11,6 +11,8 @@ use std::{env, mem, process};
 use anyhow::{Context, Result};
 use clinch_model::record::{ADDITIONS, LAYER_VARIABLE};
 
+use super::scratch;
+
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
 
 pub struct Layer {
@@ -23,7 +25,9 @@ impl Layer {
     pub fn unpack(directory: &Path) -> Result<Layer> {
         if can_preload_from(directory) {
             let path = directory.join("libclinch_layer.so");
-            fs::write(&path, LIBRARY).with_context(|| format!("cannot write {}", path.display()))?;
+            fs::write(&path, LIBRARY)
+                .and_then(|()| scratch::share(&path, 0o644))
+                .with_context(|| format!("cannot write {}", path.display()))?;
             return Ok(Layer { path, _in_memory: None });
         }
         let file = in_memory()

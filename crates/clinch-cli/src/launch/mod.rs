@@ -3,6 +3,7 @@
 mod inbox;
 mod layer;
 mod reach;
+mod scratch;
 mod signals;
 mod tree;
 
@@ -11,17 +12,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fmt, io};
+use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
 use clinch_model::Record;
 use clinch_model::record::{CHANNEL_VARIABLE, Envelope, MODES_VARIABLE, Mode};
-use tempfile::TempDir;
 
 use crate::output::say;
 use inbox::Inbox;
 use layer::Layer;
 pub use reach::obstacle;
+pub use scratch::Scratch;
 use signals::Signals;
 
 /// How often new records are read.
@@ -52,22 +53,29 @@ impl Ending {
             Ending::TimedOut => 124,
         }
     }
+
+    /// Whether the program ended by a fault or by `abort`.
+    pub fn is_crash(self) -> bool {
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+        matches!(self, Ending::Signalled(SIGSEGV | SIGTRAP | SIGBUS | SIGFPE | SIGILL | SIGABRT))
+    }
 }
 
 /// Completes "the program ...".
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |signal| {
-            signal_hook::low_level::signal_name(signal)
-                .map_or_else(|| format!("signal {signal}"), String::from)
-        };
         match *self {
             Ending::Exited(status) => write!(f, "exited with status {status}"),
-            Ending::Signalled(signal) => write!(f, "was killed by {}", name(signal)),
+            Ending::Signalled(signal) => write!(f, "was killed by {}", signal_name(signal)),
             Ending::TimedOut => write!(f, "ran past its time limit"),
-            Ending::Interrupted(signal) => write!(f, "was interrupted by {}", name(signal)),
+            Ending::Interrupted(signal) => write!(f, "was interrupted by {}", signal_name(signal)),
         }
     }
+}
+
+/// `SIGSEGV`, or `signal 42`.
+pub fn signal_name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), String::from)
 }
 
 /// What became of one run.
@@ -91,7 +99,7 @@ pub struct Launcher {
     command: Command,
     time_limit: Option<Duration>,
     signals: Signals,
-    directory: TempDir,
+    directory: Scratch,
     _layer: Layer,
 }
 
@@ -100,11 +108,8 @@ impl Launcher {
     pub fn new(command_line: &[OsString], modes: &[Mode]) -> Result<Launcher> {
         let (program, arguments) = command_line.split_first().context("name a program to run after `--`")?;
         let signals = Signals::catch().context("cannot handle signals")?;
-        let base = std::path::absolute(env::temp_dir())?;
-        let directory = tempfile::Builder::new().prefix("clinch-").tempdir_in(&base).with_context(|| {
-            format!("cannot make a directory in {}; set TMPDIR to one that can be written", base.display())
-        })?;
-        let layer = Layer::unpack(directory.path())?;
+        let directory = Scratch::new()?;
+        let layer = Layer::unpack(directory.for_clinch())?;
         let mut command = Command::new(program);
         command.args(arguments).envs(layer.environment());
         command.env(MODES_VARIABLE, modes.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(","));
@@ -139,7 +144,7 @@ impl Launcher {
 
     /// Like [`Launcher::run`], but `receive` also gets `None` many times a second.
     pub fn run_ticking(&mut self, mut receive: impl FnMut(Option<Envelope>) -> Reaction) -> Result<Outcome> {
-        let mut inbox = Inbox::new(self.directory.path())?;
+        let mut inbox = Inbox::new(self.directory.for_program()).context("cannot make a temporary file")?;
         let start = Instant::now();
         let child = self.command.env(CHANNEL_VARIABLE, inbox.path()).spawn();
         let root = child.map_err(|error| cannot_start(self.command.get_program(), &error))?.id();

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use clinch_model::record::{Envelope, Process};
-use clinch_model::{self as model, NoticeKind, Record};
+use clinch_model::record::{self, Envelope, Process};
+use clinch_model::{self as model, NoticeKind, Record, Rule, Severity};
 
-use super::{Finding, Group, Notice, Object, Report, Site, counted};
+use super::{Crash, Finding, Group, Notice, Object, Report, Site, counted, kept};
+use crate::launch::Ending;
 use crate::suppress::Suppressions;
 use crate::symbols::Symbolizer;
 
@@ -20,6 +21,11 @@ pub struct Collector {
     suppressions: Suppressions,
     suppressed: u64,
     groups: HashMap<Group, usize>,
+    /// The leaks of objects that could still be reached at exit, one for each place.
+    kept: Vec<Finding>,
+    kept_groups: HashMap<Group, usize>,
+    /// The last that each process reported.
+    crashes: BTreeMap<Process, record::Crash>,
     provisional: BTreeMap<(Process, u64), model::Finding>,
     /// Each process that used OpenCL, with its number of calls once it has exited.
     processes: HashMap<Process, Option<u64>>,
@@ -38,6 +44,18 @@ impl Collector {
             Record::Started { .. } => drop(self.processes.insert(process, None)),
             Record::Exited { calls } => drop(self.processes.insert(process, Some(calls))),
             Record::Finding(finding) => self.add(process, &finding),
+            Record::Kept(finding) => {
+                if let Some(finding) = self.admit(process, &finding) {
+                    count_in(&mut self.kept, &mut self.kept_groups, finding);
+                }
+            }
+            Record::Crash(crash) => match self.crashes.get_mut(&process) {
+                // Walking the stack crashed too, so the earlier record says more.
+                Some(earlier) if crash.site.stack == model::StackId::NONE => {
+                    earlier.is_fatal |= crash.is_fatal
+                }
+                _ => drop(self.crashes.insert(process, *crash)),
+            },
             Record::Provisional { id, finding } => drop(self.provisional.insert((process, id), *finding)),
             Record::Withdrawn { id } => drop(self.provisional.remove(&(process, id))),
             Record::Notice(notice) => {
@@ -82,16 +100,19 @@ impl Collector {
         })
     }
 
-    fn add(&mut self, process: Process, raw: &model::Finding) {
-        let Some(finding) = self.resolve_any(process, raw) else { return };
+    /// Like [`Collector::resolve`], and counts what is suppressed.
+    fn admit(&mut self, process: Process, raw: &model::Finding) -> Option<Finding> {
+        let finding = self.resolve_any(process, raw)?;
         if self.suppressions.apply(&finding) {
             self.suppressed += finding.count;
-            return;
+            return None;
         }
-        let index = *self.groups.entry(finding.group()).or_insert(self.findings.len());
-        match self.findings.get_mut(index) {
-            Some(known) => known.count += finding.count,
-            None => self.findings.push(finding),
+        Some(finding)
+    }
+
+    fn add(&mut self, process: Process, raw: &model::Finding) {
+        if let Some(finding) = self.admit(process, raw) {
+            count_in(&mut self.findings, &mut self.groups, finding);
         }
     }
 
@@ -102,10 +123,23 @@ impl Collector {
     }
 
     /// The report of a run that is over. Provisional findings that still stand now count.
-    pub fn finish(mut self, command: Vec<String>) -> Report {
-        for ((process, _), finding) in std::mem::take(&mut self.provisional) {
+    pub fn finish(mut self, command: Vec<String>, ending: Option<Ending>) -> Report {
+        // A handler of the program may have recovered from the signal.
+        let has_exited = |process| self.processes.get(process).is_some_and(Option::is_some);
+        let crashes: Vec<_> = (self.crashes.iter())
+            .filter(|(process, crash)| {
+                crash.is_fatal || !(has_exited(process) || ending == Some(Ending::Exited(0)))
+            })
+            .map(|(&process, crash)| Crash::new(&mut self.symbols, process, crash))
+            .collect();
+        for ((process, _), mut finding) in std::mem::take(&mut self.provisional) {
+            if finding.rule == Rule::ExitInFlight && crashes.iter().any(|crash| crash.process == process) {
+                finding.severity = Severity::Error;
+                finding.notes.push("the process then crashed while it was exiting".into());
+            }
             self.add(process, &finding);
         }
+        self.findings.extend(kept::merge(std::mem::take(&mut self.kept)));
         let cut_short = self.processes.values().filter(|calls| calls.is_none()).count() as u64;
         if cut_short > 0 {
             let message = format!("leaks in {} that did not end by `exit`", counted(cut_short, "process"));
@@ -116,13 +150,23 @@ impl Collector {
         }
         Report {
             command,
-            ending: None,
+            ending,
             failure: None,
             findings: self.findings,
             notices: self.notices,
+            crashes,
             suppressed: self.suppressed,
             processes: self.processes.len(),
             calls: self.processes.into_values().sum(),
         }
+    }
+}
+
+/// Adds a finding, or only its count if `findings` has one like it. `groups` has the place of each.
+fn count_in(findings: &mut Vec<Finding>, groups: &mut HashMap<Group, usize>, finding: Finding) {
+    let index = *groups.entry(finding.group()).or_insert(findings.len());
+    match findings.get_mut(index) {
+        Some(known) => known.count += finding.count,
+        None => findings.push(finding),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Finding, Notice, Report};
+use super::{Crash, Finding, Notice, Report};
 use crate::launch::Ending;
 
 const VERSION: u32 = 1;
@@ -24,6 +24,7 @@ struct Run<'a> {
     processes: usize,
     calls: Option<u64>,
     failure: Option<&'a str>,
+    crashes: &'a [Crash],
 }
 
 pub fn document(report: &Report) -> impl Serialize {
@@ -40,6 +41,7 @@ pub fn document(report: &Report) -> impl Serialize {
         processes: report.processes,
         calls: report.calls,
         failure: report.failure.as_deref(),
+        crashes: &report.crashes,
     };
     let Report { findings, notices, suppressed, .. } = report;
     Document { version: VERSION, findings, notices, suppressed: *suppressed, run }

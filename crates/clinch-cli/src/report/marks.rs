@@ -115,17 +115,27 @@ fn function(frame: &Frame) -> Option<String> {
 
 /// A heading over the stack from `start` outwards. Of frames that are not the user's own, only the one by which
 /// the user's code left is shown.
-fn listed(heading: &str, site: &Site, start: usize) -> String {
+pub fn listed(heading: &str, site: &Site, start: usize) -> String {
     let focus = site.focus().unwrap_or(0);
     let all_foreign = site.frame().is_none_or(Frame::is_foreign);
     let wanted = |&(index, frame): &(usize, &Frame)| all_foreign || !frame.is_foreign() || index + 1 == focus;
-    let line = |(_, frame): (usize, &Frame)| match function(frame) {
+    let frames = site.stack.iter().enumerate().skip(start).filter(wanted).map(|(_, frame)| frame);
+    under(heading, frames, MOST_FRAMES)
+}
+
+/// A heading over a stack with the frames of libraries too, since a crash is often in one of them.
+pub fn whole_stack(heading: &str, site: &Site) -> String {
+    under(heading, site.stack.iter(), site.focus().unwrap_or(0) + 2 * MOST_FRAMES)
+}
+
+fn under<'a>(heading: &str, frames: impl Iterator<Item = &'a Frame>, most: usize) -> String {
+    let line = |frame: &Frame| match function(frame) {
         Some(function) => format!("{function} at {}", frame.place()),
         None => frame.place(),
     };
-    let mut lines: Vec<_> = site.stack.iter().enumerate().skip(start).filter(wanted).map(line).collect();
-    if lines.len() > MOST_FRAMES {
-        let rest = lines.split_off(MOST_FRAMES - 1).len();
+    let mut lines: Vec<_> = frames.map(line).collect();
+    if lines.len() > most {
+        let rest = lines.split_off(most - 1).len();
         lines.push(format!("and {rest} more"));
     }
     lines.iter().fold(heading.into(), |text, line| text + "\n  " + line)

@@ -1,7 +1,9 @@
 //! Findings with their source lines, grouped: the data behind every form of the report.
 
 mod collect;
+mod crash;
 pub mod json;
+mod kept;
 mod marks;
 pub mod sarif;
 pub mod source;
@@ -14,6 +16,7 @@ use clinch_model::{Bytes, NoticeKind, Rule, Severity};
 use serde::Serialize;
 
 pub use collect::Collector;
+pub use crash::Crash;
 
 use crate::launch::Ending;
 
@@ -210,6 +213,7 @@ pub struct Report {
     pub failure: Option<String>,
     pub findings: Vec<Finding>,
     pub notices: Vec<Notice>,
+    pub crashes: Vec<Crash>,
     /// How many times a suppressed finding happened.
     pub suppressed: u64,
     /// How many processes used OpenCL.
@@ -222,7 +226,7 @@ pub struct Report {
 pub fn counted(count: u64, noun: &str) -> String {
     let ending = match count {
         1 => "",
-        _ if noun.ends_with('s') => "es",
+        _ if noun.ends_with('s') || noun.ends_with("sh") => "es",
         _ => "s",
     };
     format!("{count} {noun}{ending}")

@@ -17,11 +17,14 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'
 
 pub fn document(report: &Report) -> Value {
     let root = SourceRoot::find();
+    let program = report.command.first().map_or("", String::as_str);
     let notices = report.notices.iter().map(|notice| match notice.kind {
         NoticeKind::Unchecked => ("warning", format!("unchecked: {}", notice.message)),
         NoticeKind::Note => ("note", notice.message.clone()),
     });
-    let notifications = notices.chain(report.failure.iter().map(|reason| ("error", reason.clone())));
+    let crashes = report.crashes.iter().map(|crash| ("error", crash.in_full()));
+    let notifications =
+        notices.chain(crashes).chain(report.failure.iter().map(|reason| ("error", reason.clone())));
     let notifications: Vec<_> =
         notifications.map(|(level, text)| json!({"level": level, "message": message(&text)})).collect();
     json!({
@@ -39,7 +42,7 @@ pub fn document(report: &Report) -> Value {
                 "toolExecutionNotifications": notifications,
             }],
             "originalUriBaseIds": {ROOT_ID: {"uri": format!("file://{}", uri(&root.0.join("")))}},
-            "results": report.findings.iter().map(|finding| root.result(finding)).collect::<Vec<_>>(),
+            "results": report.findings.iter().map(|finding| root.result(finding, program)).collect::<Vec<_>>(),
         }],
     })
 }
@@ -72,7 +75,8 @@ impl SourceRoot {
         SourceRoot(here.ancestors().find(|directory| directory.join(".git").exists()).unwrap_or(&here).into())
     }
 
-    fn result(&self, finding: &Finding) -> Value {
+    /// Code scanning refuses a whole file if one location names no file, so `program` stands in where none is known.
+    fn result(&self, finding: &Finding, program: &str) -> Value {
         let fix = finding.fix.as_ref().map(|fix| format!("help: {fix}"));
         let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
         let lines = [&finding.message]
@@ -82,7 +86,7 @@ impl SourceRoot {
             .chain(&finding.notes)
             .chain(&fix);
         let place = |site: &Site| {
-            let mut location = self.location(site.frame()?);
+            let mut location = self.location(site.frame()?, program);
             location["message"] = message(&site.description());
             Some(location)
         };
@@ -91,31 +95,31 @@ impl SourceRoot {
         related.iter_mut().enumerate().for_each(|(index, location)| location["id"] = (index + 1).into());
         let stack = |(index, site): (usize, &Site)| {
             let frames: Vec<_> =
-                site.stack.iter().map(|frame| json!({"location": self.location(frame)})).collect();
+                site.stack.iter().map(|frame| json!({"location": self.location(frame, program)})).collect();
             json!({"message": message(&format!("({}) {}", index + 1, site.description())), "frames": frames})
         };
+        let primary = finding.primary().and_then(|index| place(&finding.sites[index]));
         json!({
             "ruleId": finding.rule.name(),
             "ruleIndex": Rule::ALL.iter().position(|&rule| rule == finding.rule),
             "level": finding.severity.name(),
             "message": message(&lines.map(String::as_str).collect::<Vec<_>>().join("\n")),
             "occurrenceCount": finding.count.max(1),
-            "locations": Vec::from_iter(finding.primary().and_then(|index| place(&finding.sites[index]))),
+            "locations": [primary.unwrap_or_else(|| self.location(&Frame::default(), program))],
             "relatedLocations": related,
             "stacks": finding.sites.iter().enumerate().map(stack).collect::<Vec<_>>(),
         })
     }
 
-    fn location(&self, frame: &Frame) -> Value {
-        let mut location = json!({});
-        if let Some(path) = frame.file.as_ref().or(frame.module.as_ref()).map(Path::new) {
-            location["physicalLocation"]["artifactLocation"] = match path.strip_prefix(&self.0) {
-                Err(_) if path.is_absolute() => json!({"uri": format!("file://{}", uri(path))}),
-                below => json!({"uri": uri(below.unwrap_or(path)), "uriBaseId": ROOT_ID}),
-            };
-            if let Some(line) = frame.line.filter(|_| frame.file.is_some()) {
-                location["physicalLocation"]["region"] = json!({"startLine": line});
-            }
+    fn location(&self, frame: &Frame, program: &str) -> Value {
+        let path = Path::new(frame.file.as_deref().or(frame.module.as_deref()).unwrap_or(program));
+        let artifact = match path.strip_prefix(&self.0) {
+            Err(_) if path.is_absolute() => json!({"uri": format!("file://{}", uri(path))}),
+            below => json!({"uri": uri(below.unwrap_or(path)), "uriBaseId": ROOT_ID}),
+        };
+        let mut location = json!({"physicalLocation": {"artifactLocation": artifact}});
+        if let Some(line) = frame.line.filter(|_| frame.file.is_some()) {
+            location["physicalLocation"]["region"] = json!({"startLine": line});
         }
         if let Some(function) = &frame.function {
             location["logicalLocations"] = json!([{"fullyQualifiedName": function, "kind": "function"}]);

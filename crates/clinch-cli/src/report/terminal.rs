@@ -14,6 +14,9 @@ use crate::output::{diagnose, printable, say};
 /// The terminal gets this many findings, errors first. The files get all.
 const MOST_FINDINGS: usize = 50;
 
+/// The terminal gets this many crashes.
+const MOST_CRASHES: usize = 5;
+
 /// The width at which notes are wrapped.
 const NOTE_WIDTH: usize = 100;
 
@@ -71,6 +74,7 @@ impl Terminal {
         if hidden > 0 {
             remark(Level::NOTE, &format!("{hidden} more not shown; `--json FILE` gives them all"));
         }
+        show_crashes(report);
         report.notices.iter().for_each(show_notice);
         if !self.without_lines.is_empty() {
             let modules = Vec::from_iter(self.without_lines).join(", ");
@@ -144,6 +148,21 @@ pub fn remark(level: Level<'_>, text: &str) {
     diagnose(&[Group::with_title(level.secondary_title(printable(text)))]);
 }
 
+/// Shows where each process crashed, or says that this is not known.
+pub fn show_crashes(report: &Report) {
+    for crash in report.crashes.iter().take(MOST_CRASHES) {
+        let title = Level::ERROR.with_name("crash").primary_title(printable(&crash.headline()));
+        let notes = crash.stacks().into_iter().map(|stack| Level::NOTE.message(printable(&stack)));
+        diagnose(&[title.elements(notes)]);
+        say("");
+    }
+    if report.crashes.is_empty() && report.processes > 0 && report.ending.is_some_and(Ending::is_crash) {
+        let text = "the crash left no stack: the thread had run out of stack or had blocked the signal, or a \
+                    handler of the program dealt with it";
+        remark(Level::NOTE, text);
+    }
+}
+
 /// Shows a notice on one line.
 pub fn show_notice(notice: &Notice) {
     let level = match notice.kind {
@@ -159,6 +178,8 @@ pub fn summary(report: &Report) -> String {
         let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
         (count > 0).then(|| counted(count as u64, severity.name()))
     });
+    let crashes = report.crashes.len().max(report.ending.is_some_and(Ending::is_crash).into());
+    let tally = tally.chain((crashes > 0).then(|| counted(crashes as u64, "crash")));
     let mut text = match tally.collect::<Vec<_>>() {
         _ if report.processes == 0 => {
             "nothing was checked, because no process was seen calling OpenCL".into()

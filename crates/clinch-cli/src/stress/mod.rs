@@ -15,7 +15,7 @@ use clinch_model::stress::{Freedom, Freedoms, Settings};
 use crate::launch::{self, Ending};
 use crate::output::{printable, say};
 use crate::report::counted;
-use crate::report::terminal::{Terminal, show_notice};
+use crate::report::terminal::{Terminal, show_crashes, show_notice};
 use blame::Blame;
 use runner::{Run, Runner};
 
@@ -126,6 +126,7 @@ fn require_opencl(args: &Args, run: &Run) -> Result<()> {
 fn report_failure(args: &Args, settings: Settings, run: &Run) {
     let mut terminal = Terminal::default();
     run.report.findings.iter().for_each(|finding| terminal.show(finding));
+    show_crashes(&run.report);
     let what = match run.outcome.ending {
         _ if run.stalled() => "stalled on work that was never flushed".into(),
         _ if !run.report.findings.is_empty() => "made the driver fault".into(),

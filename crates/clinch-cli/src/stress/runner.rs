@@ -11,6 +11,7 @@ use clinch_model::{Record, Rule};
 
 use super::input::Input;
 use crate::launch::{Ending, Launcher, Outcome, Reaction};
+use crate::report::terminal::show_crashes;
 use crate::report::{Collector, Report};
 
 pub struct Run {
@@ -70,8 +71,9 @@ impl Runner {
             certain |= matches!(envelope.record, Record::Finding(_));
             collector.absorb(envelope);
             if stuck { Reaction::Kill } else { Reaction::Continue }
-        })?;
-        let mut report = collector.finish(Vec::new());
+        });
+        let mut report = collector.finish(Vec::new(), outcome.as_ref().ok().map(|outcome| outcome.ending));
+        let outcome = outcome.inspect_err(|_| show_crashes(&report))?;
         // A stall that was only suspected explains a run that was cut short, and no other.
         if !certain && outcome.ending == Ending::Exited(0) {
             report.findings.clear();

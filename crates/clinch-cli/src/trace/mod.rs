@@ -24,6 +24,8 @@ use clinch_model::record::Mode;
 use clinch_model::trace::CONTENT_VARIABLE;
 
 use crate::launch::{self, Launcher, Reaction};
+use crate::report::Collector;
+use crate::report::terminal::show_crashes;
 use crate::{html, output};
 pub use recorder::Recorder;
 use summary::Summary;
@@ -56,10 +58,14 @@ pub fn run(args: Args) -> Result<u8> {
         launcher.time_limit(limit);
     }
     let mut recorder = Recorder::attach(&mut launcher)?;
+    let mut collector = Collector::default();
     let outcome = launcher.run(|envelope| {
         recorder.absorb(&envelope);
+        collector.absorb(envelope);
         Reaction::Continue
-    })?;
+    });
+    show_crashes(&collector.finish(Vec::new(), outcome.as_ref().ok().map(|outcome| outcome.ending)));
+    let outcome = outcome?;
     if !outcome.saw_opencl {
         let program = &args.command[0];
         let cause = launch::obstacle(program).map_or_else(

@@ -9,15 +9,14 @@ use anyhow::{Context, Result};
 use clinch_model::Record;
 use clinch_model::record::{Envelope, Process};
 use clinch_model::trace::{CHUNK_BYTES, DIRECTORY_VARIABLE, Entry};
-use tempfile::TempDir;
 
 use super::replay::Replay;
 use super::timeline::{self, Timeline};
-use crate::launch::Launcher;
+use crate::launch::{Launcher, Scratch};
 use crate::symbols::Symbolizer;
 
 pub struct Recorder {
-    directory: TempDir,
+    directory: Scratch,
     symbols: Symbolizer,
     /// The log of each process, in the order in which they began.
     logs: Vec<(Process, String)>,
@@ -28,10 +27,8 @@ pub struct Recorder {
 impl Recorder {
     /// Has the launcher's processes log here. One of its modes must be the trace.
     pub fn attach(launcher: &mut Launcher) -> Result<Recorder> {
-        let directory = tempfile::Builder::new().prefix("clinch-trace-").tempdir();
-        let directory =
-            directory.context("cannot make a directory for the trace; set TMPDIR to one with room")?;
-        launcher.env(DIRECTORY_VARIABLE, std::path::absolute(directory.path())?);
+        let directory = Scratch::new()?;
+        launcher.env(DIRECTORY_VARIABLE, directory.for_program());
         Ok(Recorder {
             directory,
             symbols: Symbolizer::default(),
@@ -63,7 +60,7 @@ impl Recorder {
             let process =
                 timeline::Process { id: *id, name, calls: calls..calls, commands: commands..commands };
             let mut replay = Replay::new(&mut timeline, &mut self.symbols, process);
-            read(&self.directory.path().join(file), |entry| replay.step(entry))
+            read(&self.directory.for_program().join(file), |entry| replay.step(entry))
                 .with_context(|| format!("cannot read the trace of process {}", id.pid))?;
             replay.finish();
         }

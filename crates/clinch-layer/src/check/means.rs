@@ -1,42 +1,91 @@
-//! Lets the user turn off a means of watching memory that their program cannot live with.
+//! Which means of watching memory this process can live with.
 
 use std::sync::OnceLock;
 
+use clinch_model::Notice;
+
 use crate::channel;
+use crate::os::{elf, files, objects};
 
 /// Lists, with commas between them, the means that are not to be used.
-const VARIABLE: &str = "CLINCH_CHECK_WITHOUT";
+pub const VARIABLE: &str = "CLINCH_CHECK_WITHOUT";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Means {
     Pages,
     Watchpoints,
     Stepping,
+    Comparison,
 }
+
+/// The means that raise signals.
+const WITH_SIGNALS: [Means; 3] = [Means::Pages, Means::Watchpoints, Means::Stepping];
+
+static UNWANTED: OnceLock<Vec<Means>> = OnceLock::new();
+/// Why this process must get no signal from the checker.
+static OBSTACLE: OnceLock<&str> = OnceLock::new();
 
 impl Means {
     pub fn is_allowed(self) -> bool {
+        if let Some(obstacle) = OBSTACLE.get().filter(|_| WITH_SIGNALS.contains(&self)) {
+            without_signals(obstacle);
+            return false;
+        }
         // On ARM a watchpoint traps before the access, and again each time the handler returns.
-        (self != Means::Watchpoints || cfg!(target_arch = "x86_64")) && !unwanted().contains(&self)
+        (self != Means::Watchpoints || cfg!(target_arch = "x86_64"))
+            && UNWANTED.get().is_some_and(|unwanted| !unwanted.contains(&self))
     }
 }
 
-pub fn unwanted() -> &'static [Means] {
-    static UNWANTED: OnceLock<Vec<Means>> = OnceLock::new();
+/// Says that no signal can be used, and why.
+pub fn without_signals(reason: &str) {
+    channel::notice(Notice::unchecked(format!(
+        "{reason}, so early reads of host memory are not seen, and early writes only by comparison"
+    )));
+}
+
+/// Reads the user's setting, and looks at what kind of process this is.
+pub fn choose() {
+    UNWANTED.get_or_init(unwanted);
+    if let Some(obstacle) = obstacle() {
+        OBSTACLE.get_or_init(|| obstacle);
+    }
+}
+
+fn unwanted() -> Vec<Means> {
     let parse = |name: &str| match name {
         "" => None,
         "pages" => Some(Means::Pages),
         "watchpoints" => Some(Means::Watchpoints),
         "stepping" => Some(Means::Stepping),
+        "comparison" => Some(Means::Comparison),
         _ => {
             channel::fail(format!(
-                "{VARIABLE} names `{name}`, but takes only pages, watchpoints and stepping"
+                "{VARIABLE} names `{name}`, but takes only pages, watchpoints and stepping, or comparison"
             ));
             None
         }
     };
-    UNWANTED.get_or_init(|| {
-        let list = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        list.split(',').map(str::trim).filter_map(parse).collect()
-    })
+    let list = std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    list.split(',').map(str::trim).filter_map(parse).collect()
+}
+
+fn obstacle() -> Option<&'static str> {
+    let is_defined = |name| objects::find_map(|object| object.defines(name).then_some(())).is_some();
+    // The checker's handler calls this function, and would enter the sanitizer in the middle of its own work.
+    let listing = c"dl_iterate_phdr";
+    let is_intercepted =
+        elf::first_definition(listing).map(|found| found.1) != objects::in_c_library(listing);
+    if !crate::ways::preloaded() {
+        Some("clinch is not in LD_PRELOAD and cannot share signals with the program")
+    } else if files::status_field("/proc/self/status", "TracerPid").is_some_and(|pid| pid != "0") {
+        Some("a debugger is attached and would stop at the checker's signals")
+    } else if is_defined(c"_cgo_topofstack") || is_defined(c"crosscall2") {
+        // Its scheduler saves a goroutine's flags, the one for stepping too, and restores them on another thread.
+        Some("Go's runtime cannot take the checker's signals")
+    } else if is_intercepted || is_defined(c"__tsan_init") {
+        Some("a thread or memory sanitizer cannot take the checker's signals")
+    } else {
+        None
+    }
 }

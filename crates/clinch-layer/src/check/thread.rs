@@ -5,6 +5,8 @@ use std::cell::Cell;
 use clinch_model::region::Span;
 use clinch_model::{Origin, StackId};
 
+use super::judge::Checker;
+use crate::os::{objects, signal_stack, threads};
 use crate::{call, stack};
 
 /// The callback of the program that a thread is running.
@@ -16,18 +18,57 @@ pub struct Callback {
     pub handle: usize,
 }
 
+impl Callback {
+    /// Whether the specification forbids it to block. It sets no such limit for the others.
+    pub fn must_not_block(self) -> bool {
+        matches!(self.registered.call, "clSetEventCallback" | "clSetMemObjectDestructorCallback")
+    }
+
+    pub fn is_native_kernel(self) -> bool {
+        self.registered.call == "clEnqueueNativeKernel"
+    }
+}
+
 // None of these has a destructor, so they work in `free`, in signal handlers and while the thread ends.
 thread_local! {
     static BUSY: Cell<bool> = const { Cell::new(false) };
-    static OF_DRIVER: Cell<bool> = const { Cell::new(false) };
+    static HAS_CALLED: Cell<bool> = const { Cell::new(false) };
     static CALL: Cell<&'static str> = const { Cell::new("") };
     static CALLBACK: Cell<Option<Callback>> = const { Cell::new(None) };
-    static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+    static STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-/// Notes who started this thread.
-pub fn begin(of_driver: bool) {
-    OF_DRIVER.set(of_driver);
+/// Whether this thread has made an OpenCL call.
+#[inline]
+pub fn has_called() -> bool {
+    HAS_CALLED.get()
+}
+
+/// Prepares for this thread's first call. Some of this enters the program's allocator, so no lock may be held.
+#[cold]
+pub fn enlist() {
+    /// The variables of the main thread are the first thing that `exit` destroys.
+    struct ExitSentinel;
+    impl Drop for ExitSentinel {
+        fn drop(&mut self) {
+            super::watch::stepping::stop();
+            super::with(Checker::exit_begins);
+        }
+    }
+    thread_local!(static SENTINEL: ExitSentinel = const { ExitSentinel });
+
+    HAS_CALLED.set(true);
+    STACK.set(find_stack());
+    signal_stack::provide();
+    threads::notice_end();
+    if threads::own_id() as u32 == std::process::id() {
+        // It fails only if the exit has begun.
+        let _ = SENTINEL.try_with(|_| ());
+    }
+    if callback().is_none() {
+        threads::note_caller();
+        super::with(|checker| checker.thread_begins(stack_bounds()));
+    }
 }
 
 /// Whether this thread holds the checker's lock, or is about to.
@@ -49,7 +90,12 @@ pub fn busy<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
 
 /// Whether what this thread does now is the program's doing, and not the driver's or the layer's.
 pub fn runs_program() -> bool {
-    !call::inside() && !BUSY.get() && (!OF_DRIVER.get() || CALLBACK.get().is_some())
+    call::by_program() && !BUSY.get()
+}
+
+/// Whether this thread of the program is running a task of the driver, as in a pool of threads that they share.
+pub fn works_for_driver(at: &Origin) -> bool {
+    callback().is_none() && stack::passes_through_driver(at.stack)
 }
 
 pub fn callback() -> Option<Callback> {
@@ -93,31 +139,36 @@ pub fn origin_of(call: &'static str) -> Origin {
     Origin { call, stack: call::stack(), thread: call::thread(), number: call::number() }
 }
 
-/// Runs `work` without changing the `errno` that the program may be about to read.
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the C library gives each thread its own `errno`.
-    unsafe {
-        let before = *libc::__errno_location();
-        let result = work();
-        *libc::__errno_location() = before;
-        result
-    }
+/// The addresses of this thread's stack. Empty before its first call.
+pub fn stack_bounds() -> Span {
+    let (start, end) = STACK.get();
+    start..end
 }
 
-/// The addresses of this thread's stack.
-pub fn stack_bounds() -> Span {
+fn find_stack() -> (usize, usize) {
     // SAFETY: the attributes are plain data, which are read only once filled in, and then destroyed.
-    let find = || unsafe {
+    unsafe {
         let (mut attributes, mut start, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
         if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
             libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
             libc::pthread_attr_destroy(&mut attributes);
         }
         (start as usize, start as usize + size)
-    };
-    let (start, end) = STACK.get().unwrap_or_else(find);
-    STACK.set(Some((start, end)));
-    start..end
+    }
+}
+
+/// The part of this thread's stack that holds the program's live frames.
+pub fn live_stack() -> Span {
+    let (mut bounds, mut innermost) = (stack_bounds(), 0);
+    stack::walk(|frame| {
+        innermost = frame.sp;
+        // The frames of `exit` have gaps, which hold whatever earlier calls left there.
+        objects::at(frame.pc, objects::Object::is_c_library) == Some(true)
+    });
+    if bounds.contains(&innermost) {
+        bounds.start = innermost;
+    }
+    bounds
 }
 
 /// One activation of a function: where its part of the stack ends, and where it returns to.
@@ -129,30 +180,29 @@ pub struct Activation {
 
 /// Whose local variable an address of this thread's stack is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
-    Function(Activation),
-    /// It lies below every live frame.
-    Nobody,
-    /// The stack cannot be walked that far, or the thread is running on another one.
-    Unknown,
+pub struct Owner {
+    /// The outermost of the frames that are running. A fibre has its own, even if its stack is a local array.
+    pub root: usize,
+    /// `None` if the address lies below all those frames.
+    pub activation: Option<Activation>,
 }
 
-pub fn owner_of(address: usize) -> Owner {
+/// `None` if the stack cannot be walked that far, or the thread is running on another one.
+pub fn owner_of(address: usize) -> Option<Owner> {
     let bounds = stack_bounds();
-    let (mut owner, mut end, mut innermost) = (Owner::Unknown, None, true);
+    let (mut found, mut end, mut root) = (None, None, None);
     stack::walk(|frame| {
         if let Some(end) = end {
-            owner = Owner::Function(Activation { end, caller: frame.pc });
-            return false;
+            found = Some(Some(Activation { end, caller: frame.pc }));
         }
         if !bounds.contains(&frame.sp) {
             return false;
         }
-        if std::mem::take(&mut innermost) && address < frame.sp {
-            owner = Owner::Nobody;
+        if root.replace(frame.sp).is_none() && address < frame.sp {
+            found = Some(None);
         }
         end = (frame.sp..frame.cfa).contains(&address).then_some(frame.cfa);
-        frame.sp <= address
+        true
     });
-    owner
+    Some(Owner { root: root?, activation: found? })
 }

@@ -1,15 +1,14 @@
 //! A thread that looks at waits which may never end, and proves a deadlock where it can.
 
-use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use libc::pid_t;
 
-use super::interpose::threads;
 use super::judge::{Checker, Outlook};
 use super::thread;
-use crate::call;
+use crate::os::{signals, threads};
+use crate::{call, stack};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// How many looks in a row must find every thread stuck.
@@ -49,7 +48,10 @@ pub fn start() -> bool {
                 None | Some(Outlook::Clear) => return,
                 Some(Outlook::Open) => false,
                 Some(Outlook::Held(waiters)) => {
-                    quiet && in_calls == waiters.len() && others_are_stuck(&waiters).unwrap_or(false)
+                    quiet
+                        && in_calls == waiters.len()
+                        && !signal_may_help()
+                        && others_are_stuck(&waiters).unwrap_or(false)
                 }
             };
             stuck_for = if stuck { stuck_for + 1 } else { 0 };
@@ -61,23 +63,16 @@ pub fn start() -> bool {
     call::spawn("clinch-watchdog", watch).is_ok()
 }
 
-/// Whether only another thread of this process could wake each of the program's other threads.
-fn others_are_stuck(waiters: &[pid_t]) -> Option<bool> {
-    let ids =
-        fs::read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let ids: Vec<pid_t> = ids.collect::<Option<_>>()?;
-    let mut others = ids.iter().filter(|id| !waiters.contains(id) && !threads::belongs_to_driver(**id));
-    Some(others.all(|&id| sleeps_for_good(id, &ids).unwrap_or(false)))
+/// Whether a handler of the program could set a user event, or wake a thread that will.
+fn signal_may_help() -> bool {
+    // Python always handles this one, but only notes it for when the main thread goes on.
+    signals::waking().any(|signal| signal != libc::SIGINT || !stack::has_python())
 }
 
-fn sleeps_for_good(id: pid_t, siblings: &[pid_t]) -> Option<bool> {
-    let text = fs::read_to_string(format!("/proc/self/task/{id}/syscall")).ok()?;
-    let mut words = text.split_ascii_whitespace();
-    let number: libc::c_long = words.next()?.parse().ok()?;
-    let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-    let (_, operation, value, timeout) = (argument()?, argument()? as i32, argument()? as pid_t, argument()?);
-    let waits = matches!(operation & 0x7f, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
-    // A join waits on a shared futex, which holds the id of the thread.
-    let within_process = operation & libc::FUTEX_PRIVATE_FLAG != 0 || siblings.contains(&value);
-    Some(number == libc::SYS_futex && waits && timeout == 0 && within_process)
+/// Whether only another thread of this process could wake each of the other threads that may run the program.
+fn others_are_stuck(waiters: &[pid_t]) -> Option<bool> {
+    let (ids, own) = (threads::all()?, threads::own_id());
+    let mut others =
+        ids.iter().filter(|&&id| id != own && !waiters.contains(&id) && !threads::runs_only_driver(id));
+    Some(others.all(|&id| threads::sleeps_for_good(id, &ids).unwrap_or(false)))
 }

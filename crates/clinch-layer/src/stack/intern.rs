@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::{ptr, slice};
 
 use clinch_model::StackId;
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 /// 64 MiB of addresses: 160,000 stacks of the greatest depth. Only what is used takes memory.
 const ARENA_WORDS: usize = 1 << 23;
@@ -33,14 +34,12 @@ fn arena() -> &'static [AtomicU64] {
 
 #[cold]
 fn map_arena() -> &'static [AtomicU64] {
-    let (bytes, flags) = (ARENA_WORDS * 8, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+    let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: a new anonymous mapping disturbs nothing.
-    let start =
-        unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-    if start == libc::MAP_FAILED {
+    let Ok(start) = (unsafe { mm::mmap_anonymous(ptr::null_mut(), ARENA_WORDS * 8, access, flags) }) else {
         return &[];
-    }
-    // The loser of a race leaves its untouched mapping: `munmap` is interposed, and may be what called us.
+    };
+    // The loser of a race leaves its mapping, which is untouched and so takes no memory.
     let _ = ARENA.compare_exchange(ptr::null_mut(), start.cast(), AcqRel, Acquire);
     arena()
 }

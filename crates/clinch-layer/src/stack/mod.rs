@@ -18,8 +18,9 @@ use clinch_model::record::RawFrame;
 use clinch_model::{Record, StackId};
 
 use arch::Registers;
-pub(crate) use modules::{for_each_object, forget_unloaded};
-pub(crate) use python::detect as detect_python;
+pub(crate) use modules::forget_unloaded;
+pub(crate) use python::{detect as detect_python, is_present as has_python};
+pub(crate) use rules::function_at;
 pub use words::native_frames as frames;
 
 /// Frames kept for one stack, from the innermost.
@@ -52,6 +53,11 @@ pub fn capture() -> StackId {
 pub unsafe fn capture_signal(context: *const libc::ucontext_t) -> StackId {
     // SAFETY: the interrupted frames stay live while the handler runs.
     unsafe { capture_from(Registers::interrupted(&*context)) }
+}
+
+/// Whether a driver's code is among the frames of a stack.
+pub fn passes_through_driver(stack: StackId) -> bool {
+    frames(stack).any(|frame| modules::is_driver(frame.module))
 }
 
 /// Shows `visit` the program's frames on this thread, innermost first, until it returns `false`.

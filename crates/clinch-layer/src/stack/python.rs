@@ -79,6 +79,10 @@ pub fn detect() {
     }
 }
 
+pub fn is_present() -> bool {
+    INTERPRETER.get().is_some()
+}
+
 /// # Safety
 /// `T` is the type of a pointer to that symbol.
 unsafe fn symbol<T>(name: &CStr) -> Option<T> {

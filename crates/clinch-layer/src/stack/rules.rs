@@ -6,7 +6,8 @@ use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Operation
 use gimli::{RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow};
 
 use super::arch::{self, Registers};
-use super::modules::{self, Object};
+use super::modules;
+use crate::os::objects::{self, Object};
 
 const CACHE_BITS: u32 = 14;
 /// A frame that seems larger comes from a register that does not hold what the tables say.
@@ -33,6 +34,9 @@ enum End {
 pub struct Rule(u64);
 
 impl Rule {
+    /// For the code that a signal handler returns to, whose stack pointer is the address of the saved context.
+    const AFTER_SIGNAL: Rule = Rule(1 << 14);
+
     fn new(end: End, distance: i64, fp_slot: i64, return_slot: i64) -> Option<Rule> {
         let words = |bytes: i64, bits: u32| {
             let bytes = u64::try_from(bytes).ok()?;
@@ -76,6 +80,10 @@ impl Rule {
             kind if kind == End::StoredBelowFp as usize && frame.fp >= frame.sp + distance => {
                 (read(frame.fp - distance), Some(read(frame.fp)))
             }
+            0 if self.field(14, 13) != 0 => {
+                // SAFETY: the kernel saved the context there, and it stays while the handler runs.
+                return Some(Registers::interrupted(unsafe { &*(frame.sp as *const libc::ucontext_t) }));
+            }
             _ => return None,
         };
         // Only a function that still has its return address in a register can have an empty frame.
@@ -115,16 +123,16 @@ pub fn forget() {
 
 #[cold]
 fn find(pc: usize) -> Rule {
-    let mut found = Rule(0);
-    modules::for_each_object(|object| {
-        let here = object.contains(pc);
-        if here {
-            let rule = read_tables(object, pc).map_or(0, |rule| rule.0);
-            found = Rule(rule | u64::from(object.is_layer()) << 2 | u64::from(modules::id(object)) << 3);
-        }
-        !here
-    });
-    found
+    let find = |object: &Object| {
+        let rule = read_tables(object, pc).map_or(0, |rule| rule.0);
+        Rule(rule | u64::from(object.is_layer()) << 2 | u64::from(modules::id(object)) << 3)
+    };
+    objects::at(pc, find).unwrap_or(Rule(0))
+}
+
+/// The start of the function that has the instruction at `pc`, if the unwind tables know it.
+pub fn function_at(pc: usize) -> Option<usize> {
+    objects::at(pc, |object| Some(entry_for(object, pc)?.2.initial_address() as usize)).flatten()
 }
 
 /// Room for gimli's work that needs no allocation and fits a small signal stack.
@@ -135,18 +143,30 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
-fn read_tables(object: &Object, pc: usize) -> Option<Rule> {
+type Bytes<'a> = gimli::EndianSlice<'a, NativeEndian>;
+
+/// An object's unwind tables, and their entry for the function that has `pc`.
+fn entry_for(
+    object: &Object,
+    pc: usize,
+) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, gimli::FrameDescriptionEntry<Bytes<'_>>)> {
     let index = object.unwind_index()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
     let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, WORD as u8).ok()?;
     let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
     let tables = EhFrame::new(object.bytes_from(start as usize)?, NativeEndian);
     let bases = bases.set_eh_frame(start);
+    let entry = index.table()?.fde_for_address(&tables, &bases, pc as u64, EhFrame::cie_from_offset).ok()?;
+    Some((tables, bases, entry))
+}
+
+fn read_tables(object: &Object, pc: usize) -> Option<Rule> {
+    let (tables, bases, entry) = entry_for(object, pc)?;
+    if entry.is_signal_trampoline() {
+        return cfg!(target_arch = "x86_64").then_some(Rule::AFTER_SIGNAL);
+    }
     let mut context = UnwindContext::<usize, OnStack>::new_in();
-    let row = index
-        .table()?
-        .unwind_info_for_address(&tables, &bases, &mut context, pc as u64, EhFrame::cie_from_offset)
-        .ok()?;
+    let row = entry.unwind_info_for_address(&tables, &bases, &mut context, pc as u64).ok()?;
     let slot = |register| match row.register(register) {
         Some(RegisterRule::Offset(offset)) => Some(-offset),
         None | Some(RegisterRule::SameValue) => Some(0),

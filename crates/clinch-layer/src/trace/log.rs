@@ -1,7 +1,6 @@
 //! The log: a file that is written through a shared mapping, so that an entry costs no system call and is safe
 //! from a crash the moment it is written.
 
-use std::fs::OpenOptions;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::ptr::null_mut;
@@ -11,9 +10,12 @@ use std::{env, io, mem, process, slice};
 
 use clinch_model::trace::{CHUNK_BYTES, DIRECTORY_VARIABLE, Entry, MOST_CHUNKS};
 use clinch_model::{Record, StackId};
+use rustix::fs::{Mode, OFlags};
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::{lock, now, state};
 use crate::channel;
+use crate::os::files;
 
 static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
 
@@ -99,7 +101,14 @@ impl Log {
             self.file = format!("{}-{}", process::id(), now());
         }
         let path = DIRECTORY.get().cloned().unwrap_or_default().join(&self.file);
-        let file = OpenOptions::new().read(true).write(true).create_new(first).open(path)?;
+        let file = files::open(
+            path,
+            if first { OFlags::RDWR | OFlags::CREATE | OFlags::EXCL } else { OFlags::RDWR },
+        )?;
+        if first {
+            // The process may have become another user by the time that it opens the file again.
+            rustix::fs::fchmod(&file, Mode::from_raw_mode(0o666))?;
+        }
         let (descriptor, offset) = (file.as_raw_fd(), (self.chunks * CHUNK_BYTES) as libc::off_t);
         // SAFETY: the descriptor is open. The new mapping is this log's alone, and the old one is used no more.
         unsafe {
@@ -108,14 +117,11 @@ impl Log {
                 0 => {}
                 error => return Err(io::Error::from_raw_os_error(error)),
             }
-            let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
-            let start = libc::mmap(null_mut(), CHUNK_BYTES, access, flags, descriptor, offset);
-            if start == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
+            let access = ProtFlags::READ | ProtFlags::WRITE;
+            let start = mm::mmap(null_mut(), CHUNK_BYTES, access, MapFlags::SHARED, &file, offset as u64)?;
             let old = mem::replace(&mut self.chunk, slice::from_raw_parts_mut(start.cast(), CHUNK_BYTES));
             if !first {
-                libc::munmap(old.as_mut_ptr().cast(), CHUNK_BYTES);
+                mm::munmap(old.as_mut_ptr().cast(), CHUNK_BYTES)?;
             }
         }
         (self.chunks, self.used) = (self.chunks + 1, 0);

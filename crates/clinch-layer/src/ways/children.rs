@@ -4,14 +4,14 @@
 //! without a word, so the layer's variables are put back. This may run after `vfork`, and so allocates nothing.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 use std::{env, ptr};
 
 use clinch_model::record::{ADDITIONS, Addition, LAYER_VARIABLE, VARIABLE_PREFIX};
 
-use super::next_symbol;
+use crate::os::interpose::Next;
 
 type Strings = *const *const c_char;
 
@@ -104,23 +104,26 @@ unsafe fn with_layer(given: Strings, start: impl FnOnce(Strings) -> c_int) -> c_
 
 macro_rules! interpose {
     ($($name:ident $symbol:literal ($($parameter:ident: $type:ty),*);)*) => {
-        struct Real {
-            $($name: unsafe extern "C" fn($($type,)* Strings) -> c_int,)*
-        }
-
-        fn real() -> &'static Real {
-            static REAL: OnceLock<Real> = OnceLock::new();
-            // SAFETY: the C library has each of these functions, with this type.
-            REAL.get_or_init(|| unsafe { Real { $($name: mem::transmute_copy(&next_symbol($symbol)),)* } })
-        }
-
         $(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($parameter: $type,)* environment: Strings) -> c_int {
-                // SAFETY: the arguments are the caller's, and the mended environment outlives the call.
-                unsafe { with_layer(environment, |environment| (real().$name)($($parameter,)* environment)) }
+                // SAFETY: the arguments are the caller's.
+                unsafe { mending::$name($($parameter,)* environment) }
             }
         )*
+
+        /// Private twins of the exports, which a definition in the executable cannot replace.
+        mod mending {
+            use super::*;
+            $(pub unsafe fn $name($($parameter: $type,)* environment: Strings) -> c_int {
+                static NEXT: Next = Next::new($symbol);
+                // SAFETY: this is its type, the arguments are the caller's, and the environment outlives the call.
+                unsafe {
+                    let next = NEXT.get::<unsafe extern "C" fn($($type,)* Strings) -> c_int>();
+                    with_layer(environment, |environment| next($($parameter,)* environment))
+                }
+            })*
+        }
     };
 }
 
@@ -135,13 +138,13 @@ interpose! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
     // SAFETY: this is what `execv` is defined to do.
-    unsafe { with_layer(environ, |environment| (real().execve)(path, arguments, environment)) }
+    unsafe { mending::execve(path, arguments, environ) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execvp(file: *const c_char, arguments: Strings) -> c_int {
     // SAFETY: this is what `execvp` is defined to do.
-    unsafe { with_layer(environ, |environment| (real().execvpe)(file, arguments, environment)) }
+    unsafe { mending::execvpe(file, arguments, environ) }
 }
 
 /// Runs before the program can change its environment, or fork.
@@ -156,7 +159,6 @@ static REMEMBER: extern "C" fn() = {
         Some(Heritage { layer, settings: settings.map(CString::from).collect() })
     }
     extern "C" fn remember() {
-        real();
         HERITAGE.get_or_init(heritage);
         crate::channel::locate();
     }

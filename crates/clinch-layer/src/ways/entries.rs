@@ -8,7 +8,7 @@ use clinch_model::Notice;
 use clinch_sys::*;
 
 use super::callbacks::wrapped;
-use crate::{call, channel, exit, guard, modes, stack};
+use crate::{call, channel, exit, guard, modes, os, stack};
 
 struct Chain {
     /// For the program's calls.
@@ -27,6 +27,7 @@ pub fn start(driver: &Table) -> bool {
         call::as_layer(|| {
             guard::report_panics();
             exit::claim();
+            os::wake();
             channel::open();
             stack::detect_python();
             if !super::preloaded() {
@@ -110,9 +111,10 @@ macro_rules! entries {
                 if call::inside() {
                     return pass(chain.driver, $($parameter),*);
                 }
-                call::enter(|| pass(chain.modes, $(wrap_callback!($parameter $parameter)),*))
+                call::enter_as(&stringify!($name), || pass(chain.modes, $(wrap_callback!($parameter $parameter)),*))
             })*
-            Table { $($name: Some($name),)* ..Table::default() }
+            // The slots that have no type here are those of old extensions, which a mode may have wrapped.
+            Table { $($name: Some($name),)* ..CHAIN.get().map_or_else(Table::default, |chain| *chain.modes) }
         }
     };
 }

@@ -37,7 +37,7 @@ macro_rules! exports {
             $(if name == stringify!($name).as_bytes() {
                 return Some(doors::$name as *mut c_void);
             })*
-            None
+            super::old_extensions::find(name)
         }
     };
 }

@@ -2,28 +2,19 @@
 
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use super::{exports, loader};
+use crate::os::elf;
+use crate::os::interpose::Next;
 use crate::{call, stack};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// The oldest version of `dlsym` on this processor, which every glibc has.
-const DLSYM_VERSION: &CStr = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
-
 fn real_dlsym() -> Dlsym {
-    static REAL: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
-    if REAL.load(Relaxed).is_null() {
-        // SAFETY: both names are C strings.
-        REAL.store(
-            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), DLSYM_VERSION.as_ptr()) },
-            Relaxed,
-        );
-    }
-    // SAFETY: glibc has this version of `dlsym`, and this is its type.
-    unsafe { mem::transmute::<*mut c_void, Dlsym>(REAL.load(Relaxed)) }
+    static NEXT: Next = Next::new(c"dlsym");
+    // SAFETY: this is its type.
+    unsafe { NEXT.get() }
 }
 
 /// A place to look for symbols.
@@ -78,18 +69,9 @@ pub fn pin(address: *const c_void) {
     };
 }
 
-/// The function that one of the layer's interposers stands in front of, or null.
-#[inline(never)]
-pub fn next_symbol(name: &CStr) -> *mut c_void {
-    // `RTLD_NEXT` counts from the caller, so this must not become a tail call.
-    // SAFETY: the name is a C string.
-    let address = std::hint::black_box(unsafe { real_dlsym()(libc::RTLD_NEXT, name.as_ptr()) });
-    if address.is_null() { Library(libc::RTLD_DEFAULT).symbol(name) } else { address }
-}
-
 /// Whether the layer's interposers are in force. If not, it got in only through `OPENCL_LAYERS`.
 pub fn preloaded() -> bool {
-    in_layer(global_symbol(c"clGetLayerInfo"))
+    elf::first_files().any(elf::Tables::is_layer)
 }
 
 /// What the program itself would find under this name, or null.
@@ -137,9 +119,9 @@ unsafe extern "C" fn look_up_opencl(handle: *mut c_void, name: *const c_char) ->
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    type Dlclose = unsafe extern "C" fn(*mut c_void) -> c_int;
-    // SAFETY: the C library has `dlclose`, and the handle is the caller's.
-    let status = unsafe { mem::transmute::<*mut c_void, Dlclose>(next_symbol(c"dlclose"))(handle) };
+    static NEXT: Next = Next::new(c"dlclose");
+    // SAFETY: this is its type, and the handle is the caller's.
+    let status = unsafe { NEXT.get::<unsafe extern "C" fn(*mut c_void) -> c_int>()(handle) };
     stack::forget_unloaded();
     status
 }

@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use clinch_model::Notice;
 use clinch_sys::*;
 
-use super::entries;
 use super::linker::{self, Library};
-use crate::{call, channel, stack};
+use super::{entries, old_extensions};
+use crate::os::{self, objects};
+use crate::{call, channel};
 
 struct Loader {
     /// The address of its `clGetPlatformIDs`, which tells it from other loaders.
@@ -44,7 +45,10 @@ fn connect() -> &'static Table {
         return &loader.functions;
     }
     // Said now, because loading the drivers can take long, or crash.
-    call::as_layer(channel::open);
+    call::as_layer(|| {
+        os::wake();
+        channel::open();
+    });
     if let Some(list_platforms) = loader.functions.clGetPlatformIDs {
         // A loader starts its layers in its first call, and from then on sends every call to them.
         LAYER_WAS_STARTED.set(false);
@@ -78,7 +82,11 @@ fn remember(library: Library) -> Option<&'static Loader> {
     linker::pin(identity);
     let own = |address: *mut c_void| if linker::in_layer(address) { ptr::null_mut() } else { address };
     // SAFETY: a loader exports each function under its own name.
-    let functions = unsafe { Table::resolve(|name| own(library.symbol(name))) };
+    let functions = unsafe {
+        old_extensions::resolve(Table::resolve(|name| own(library.symbol(name))), |name| {
+            own(library.symbol(name))
+        })
+    };
     Some(LOADER.get_or_init(|| Loader { identity: identity as usize, functions }))
 }
 
@@ -90,10 +98,7 @@ fn find_global() -> Option<&'static Loader> {
 fn find() -> Option<&'static Loader> {
     find_global().or_else(|| {
         let mut names = Vec::<CString>::new();
-        stack::for_each_object(|object| {
-            names.push(object.name().into());
-            true
-        });
+        objects::for_each(|object| names.push(object.name().into()));
         names.iter().find_map(|name| Library::with_loaded(name, remember))
     })
 }

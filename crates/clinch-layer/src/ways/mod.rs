@@ -16,5 +16,6 @@ mod exports;
 mod layer;
 mod linker;
 mod loader;
+mod old_extensions;
 
-pub use linker::{global_symbol, next_symbol, preloaded};
+pub use linker::{global_symbol, preloaded};

@@ -1,4 +1,4 @@
-//! The program's callbacks: each tells the host something, and none may block.
+//! The program's callbacks: each tells the host something, and some may not block.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,6 +7,7 @@ use clinch_model::order::{Point, Progress};
 use clinch_sys::*;
 
 use super::enqueue::{Call, enqueue};
+use super::transfers::objects;
 use super::{addresses, driver, stand_in};
 use crate::call;
 use crate::check::judge::{Checker, Work};
@@ -17,17 +18,19 @@ use crate::check::with;
 
 pub type Notify = unsafe extern "system" fn(*mut c_void, *mut c_void);
 type EventNotify = unsafe extern "system" fn(cl_event, cl_int, *mut c_void);
+type NativeKernel = unsafe extern "system" fn(*mut c_void);
 type SvmFree = unsafe extern "system" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void);
 
 pub fn fill(table: &mut Table) {
-    stand_in!(table: clSetEventCallback clSetMemObjectDestructorCallback clSetContextDestructorCallback clEnqueueSVMFree);
+    stand_in!(table: clSetEventCallback clSetMemObjectDestructorCallback clSetContextDestructorCallback);
+    stand_in!(table: clEnqueueSVMFree clEnqueueNativeKernel);
 }
 
 /// What a callback shows, by running at all.
 #[derive(Clone)]
 enum Proof {
     Nothing,
-    Reached(Point),
+    Reached(Point, Progress),
     Deleted((u64, u64)),
 }
 
@@ -63,7 +66,7 @@ impl<F> Registration<F> {
         RUNNING_CALLBACKS.fetch_add(1, Relaxed);
         with(|checker| match &self.proof {
             Proof::Nothing => {}
-            Proof::Reached(point) => checker.reach(point, Progress::Finished),
+            Proof::Reached(point, progress) => checker.reach(point, *progress),
             Proof::Deleted(view) => checker.destructor_runs(*view),
         });
         thread::in_callback(Callback { registered: self.registered, handle: handle as usize }, || {
@@ -92,7 +95,11 @@ unsafe extern "system" fn clSetEventCallback(
     let register = |function, data| unsafe { driver!(clSetEventCallback)(event, state, function, data) };
     let Some(function) = function else { return register(None, data) };
     let point = with(|checker| checker.callback_registered(call::number(), Some(event as usize)));
-    let proof = point.filter(|_| state == CL_COMPLETE).map_or(Proof::Nothing, Proof::Reached);
+    let proof = match (point, state) {
+        (Some(point), CL_COMPLETE) => Proof::Reached(point, Progress::Finished),
+        (Some(point), CL_RUNNING) => Proof::Reached(point.predecessors(), Progress::Polled),
+        _ => Proof::Nothing,
+    };
     Registration::offer(function, data, proof, |own| register(Some(notify), own))
 }
 
@@ -171,9 +178,88 @@ unsafe extern "system" fn clEnqueueSVMFree(
                 )
             };
             let Some(function) = function else { return send(None, data) };
-            let proof = going.point.cloned().map_or(Proof::Nothing, Proof::Reached);
+            let proof =
+                going.point.map_or(Proof::Nothing, |point| Proof::Reached(point.clone(), Progress::Finished));
             Registration::offer(function, data, proof, |own| send(Some(frees), own))
         })
+    }
+}
+
+/// A native kernel is a callback on the queue: when it runs, the commands before it have finished.
+unsafe extern "system" fn clEnqueueNativeKernel(
+    queue: cl_command_queue,
+    function: Option<NativeKernel>,
+    block: *mut c_void,
+    size: usize,
+    length: cl_uint,
+    list: *const cl_mem,
+    places: *const *const c_void,
+    count: cl_uint,
+    waits: *const cl_event,
+    event: *mut cl_event,
+) -> cl_int {
+    /// The registration goes before the program's block, and is this far from it so that the alignment stays.
+    const HEADER: usize = 128;
+    unsafe extern "system" fn runs(copy: *mut c_void) {
+        // SAFETY: this runs once, with the driver's copy of the block that was made for it.
+        unsafe {
+            let own = Box::from_raw(copy.cast::<*mut Registration<NativeKernel>>().read_unaligned());
+            own.run(std::ptr::null_mut(), |it, original| {
+                it(if original.is_null() { original } else { copy.byte_add(HEADER) })
+            });
+        }
+    }
+    // SAFETY: the arguments are the program's, or our function with a longer copy of the block.
+    unsafe {
+        let (targets, words) = (objects(list, length), addresses(block, size / size_of::<usize>()));
+        enqueue(
+            Call { queue, blocking: CL_FALSE, count, waits, event },
+            Work::Wild(&targets, words),
+            |going| {
+                let send = |function, block, size, places| {
+                    driver!(clEnqueueNativeKernel)(
+                        queue,
+                        function,
+                        block,
+                        size,
+                        length,
+                        list,
+                        places,
+                        count,
+                        going.waits,
+                        going.event,
+                    )
+                };
+                // What the driver has to refuse, it gets as it is.
+                let is_valid = block.is_null() == (size == 0)
+                    && places.is_null() == (length == 0)
+                    && (size > 0 || length == 0);
+                let (Some(function), Some(point), true) = (function, going.point, is_valid) else {
+                    return send(function, block, size, places);
+                };
+                Registration::offer(
+                    function,
+                    block,
+                    Proof::Reached(point.predecessors(), Progress::Finished),
+                    |own| {
+                        let mut longer = vec![0u8; HEADER + size];
+                        let start = longer.as_mut_ptr();
+                        start.cast::<*mut c_void>().write_unaligned(own);
+                        start.add(HEADER).copy_from(block.cast(), size);
+                        let moved = |&place: &usize| {
+                            (start as usize + HEADER).wrapping_add(place.wrapping_sub(block as usize))
+                        };
+                        let moved: Vec<_> = addresses(places, length).iter().map(moved).collect();
+                        send(
+                            Some(runs),
+                            start.cast(),
+                            HEADER + size,
+                            if length == 0 { places } else { moved.as_ptr().cast() },
+                        )
+                    },
+                )
+            },
+        )
     }
 }
 
@@ -185,7 +271,12 @@ pub fn building(
 ) -> cl_int {
     unsafe extern "system" fn built(program: cl_program, own: *mut c_void) {
         // SAFETY: the registration was made for this callback, and is never freed.
-        unsafe { (*own.cast::<Registration<Notify>>()).clone().run(program, |it, data| it(program, data)) }
+        let own = unsafe { (*own.cast::<Registration<Notify>>()).clone() };
+        if own.registered.call == "clLinkProgram" && !program.is_null() {
+            with(|checker| checker.program_linked(program as usize, own.registered, false));
+        }
+        // SAFETY: the arguments are those that the program's callback expects.
+        own.run(program, |it, data| unsafe { it(program, data) });
     }
     let Some(function) = function else {
         with(Checker::blocks);

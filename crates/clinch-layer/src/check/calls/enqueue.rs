@@ -64,7 +64,7 @@ pub unsafe fn enqueue(call: Call, work: Work, send: impl FnOnce(&mut Going) -> c
     let status = send(&mut going);
     let Going { event, mapped, .. } = going;
     if status != CL_SUCCESS {
-        with(|checker| checker.refused(command, status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST));
+        with(|checker| checker.refused(command, work, status));
         return status;
     }
     // SAFETY: the driver has stored an event wherever it was asked to.

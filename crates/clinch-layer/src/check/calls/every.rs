@@ -62,6 +62,9 @@ impl EventParameter for *mut cl_event {
 #[inline(always)]
 pub fn checked<T>(name: &'static str, handles: &[Handle], work: impl FnOnce() -> (T, cl_int)) -> T {
     stepping::stop();
+    if !thread::has_called() {
+        thread::enlist();
+    }
     let run = || {
         // The commonest calls do this under a lock that they take anyway.
         if !(name.starts_with("clRelease") || matches!(name, "clSetKernelArg" | "clEnqueueNDRangeKernel")) {

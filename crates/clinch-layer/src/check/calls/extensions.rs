@@ -47,6 +47,17 @@ static EXTENSIONS: [OnceLock<Extension>; 128] = [const { OnceLock::new() }; 128]
 
 pub fn fill(table: &mut Table) {
     stand_in!(table: clGetExtensionFunctionAddress clGetExtensionFunctionAddressForPlatform);
+    macro_rules! wrap {
+        ($($name:ident)*) => {$(
+            // SAFETY: a thunk takes whatever arguments the function does.
+            table.$name = table.$name.map(|function| unsafe {
+                std::mem::transmute::<*mut c_void, Opaque>(thunk_for(stringify!($name), function as *mut c_void))
+            });
+        )*};
+    }
+    // These are old enough to have a slot, so a program may call them without looking them up.
+    wrap!(clCreateEventFromGLsyncKHR clCreateEventFromEGLSyncKHR clCreateFromEGLImageKHR clCreateSubDevicesEXT);
+    wrap!(clEnqueueAcquireEGLObjectsKHR clEnqueueReleaseEGLObjectsKHR);
 }
 
 fn deed(name: &str) -> Option<Deed> {
@@ -165,7 +176,9 @@ unsafe fn called(slot: usize, arguments: [usize; ARGUMENTS]) -> usize {
         if call::inside() {
             return extension.call(arguments);
         }
-        call::enter(|| checked(extension.name, &[], || (extension.run(arguments), CL_SUCCESS)))
+        call::enter_as(&extension.name, || {
+            checked(extension.name, &[], || (extension.run(arguments), CL_SUCCESS))
+        })
     }
 }
 
@@ -173,7 +186,11 @@ unsafe fn called(slot: usize, arguments: [usize; ARGUMENTS]) -> usize {
 unsafe fn wrapped(name: *const c_char, address: *mut c_void) -> *mut c_void {
     // SAFETY: the driver found a function of this name, so it is a C string.
     let name = (!address.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_str().ok()).flatten();
-    let Some((name, deed)) = name.and_then(|name| Some((name, deed(name)?))) else { return address };
+    name.map_or(address, |name| thunk_for(name, address))
+}
+
+fn thunk_for(name: &str, address: *mut c_void) -> *mut c_void {
+    let Some(deed) = deed(name) else { return address };
     // SAFETY: see `ARGUMENTS`.
     let function = unsafe { std::mem::transmute::<*mut c_void, Function>(address) };
     let claim = |slot: &OnceLock<Extension>| {

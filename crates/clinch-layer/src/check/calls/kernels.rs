@@ -1,6 +1,5 @@
-//! Programs, kernels, their arguments and their launches.
+//! Kernels, their arguments and their launches.
 
-use std::ffi::{CStr, CString};
 use std::hash::Hasher;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,162 +10,21 @@ use clinch_model::region::Region;
 use clinch_sys::*;
 use rustc_hash::FxHasher;
 
-use super::callbacks::{Notify, building};
 use super::enqueue::{Call, commands, enqueue};
-use super::transfers::objects;
 use super::{addresses, driver, query, query_text, stand_in};
-use crate::check::interpose::threads;
-use crate::check::judge::{Bound, Checker, Parameter, Passing, Signature, Work};
+use crate::check::judge::{Bound, Checker, Grid, Parameter, Passing, Signature, Work};
 use crate::check::watch::filter;
 use crate::check::with;
+use crate::os::{crash, threads};
 
-/// Most drivers say which parameters are `const` only if this is among the build options.
-const ARGUMENT_INFO: &str = " -cl-kernel-arg-info";
 /// No driver takes an argument this large, so its bytes need not be there.
 const LARGEST_ARGUMENT: usize = 1 << 16;
 const PAUSE: Duration = Duration::from_micros(200);
 
 pub fn fill(table: &mut Table) {
-    stand_in!(table: clBuildProgram clCompileProgram clLinkProgram clGetProgramBuildInfo);
     stand_in!(table: clCreateKernel clCreateKernelsInProgram clCloneKernel);
     stand_in!(table: clSetKernelArg clSetKernelArgSVMPointer clSetKernelExecInfo);
-    stand_in!(table: clEnqueueNDRangeKernel clEnqueueTask clEnqueueNativeKernel);
-}
-
-/// Has `build` run with [`ARGUMENT_INFO`] added to the program's options, and again without if that is refused.
-unsafe fn padded(
-    program: cl_program,
-    options: *const c_char,
-    may_retry: bool,
-    build: impl Fn(*const c_char) -> cl_int,
-) -> cl_int {
-    // SAFETY: the options are null or a C string.
-    let own = if options.is_null() { c"" } else { unsafe { CStr::from_ptr(options) } };
-    let note = |padded| {
-        with(|checker| {
-            checker.program(program as usize).map(|it| {
-                (it.padded, it.signatures, it.options) =
-                    (padded, Default::default(), own.to_string_lossy().into())
-            })
-        })
-    };
-    let more = CString::new([own.to_bytes(), ARGUMENT_INFO.as_bytes()].concat()).ok();
-    if let Some(more) = more.filter(|_| !own.to_string_lossy().contains(ARGUMENT_INFO.trim()))
-        && note(true).flatten().is_some()
-    {
-        let status = build(more.as_ptr());
-        if !(may_retry && matches!(status, CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS)) {
-            return status;
-        }
-    }
-    note(false);
-    build(options)
-}
-
-unsafe extern "system" fn clBuildProgram(
-    program: cl_program,
-    count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
-    notify: Option<Notify>,
-    data: *mut c_void,
-) -> cl_int {
-    // SAFETY: the arguments are the program's, or stand for them.
-    building(notify, data, |notify, data| unsafe {
-        padded(program, options, notify.is_none(), |options| {
-            driver!(clBuildProgram)(program, count, devices, options, notify, data)
-        })
-    })
-}
-
-unsafe extern "system" fn clCompileProgram(
-    program: cl_program,
-    count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
-    header_count: cl_uint,
-    headers: *const cl_program,
-    names: *const *const c_char,
-    notify: Option<Notify>,
-    data: *mut c_void,
-) -> cl_int {
-    // SAFETY: the arguments are the program's, or stand for them.
-    building(notify, data, |notify, data| unsafe {
-        padded(program, options, notify.is_none(), |options| {
-            driver!(clCompileProgram)(
-                program,
-                count,
-                devices,
-                options,
-                header_count,
-                headers,
-                names,
-                notify,
-                data,
-            )
-        })
-    })
-}
-
-unsafe extern "system" fn clLinkProgram(
-    context: cl_context,
-    count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
-    input_count: cl_uint,
-    inputs: *const cl_program,
-    notify: Option<Notify>,
-    data: *mut c_void,
-    status: *mut cl_int,
-) -> cl_program {
-    let mut linked = std::ptr::null_mut();
-    // SAFETY: the arguments are the program's, or stand for them, and `status` is never null.
-    building(notify, data, |notify, data| unsafe {
-        linked = driver!(clLinkProgram)(
-            context,
-            count,
-            devices,
-            options,
-            input_count,
-            inputs,
-            notify,
-            data,
-            status,
-        );
-        *status
-    });
-    linked
-}
-
-/// Hides the option that the checker added.
-unsafe extern "system" fn clGetProgramBuildInfo(
-    program: cl_program,
-    device: cl_device_id,
-    name: cl_program_build_info,
-    size: usize,
-    value: *mut c_void,
-    used: *mut usize,
-) -> cl_int {
-    let is_padded =
-        || with(|checker| checker.program(program as usize).is_some_and(|it| it.padded)) == Some(true);
-    // SAFETY: the arguments are the program's, and no more is written than it has room for.
-    unsafe {
-        let options = (name == CL_PROGRAM_BUILD_OPTIONS && is_padded())
-            .then(|| query_text!(clGetProgramBuildInfo(program, device), name));
-        let options = options.flatten().unwrap_or_default();
-        let Some(own) = options.trim_ascii_end().strip_suffix(ARGUMENT_INFO.trim().as_bytes()) else {
-            return driver!(clGetProgramBuildInfo)(program, device, name, size, value, used);
-        };
-        let own = [own.strip_suffix(b" ").unwrap_or(own), b"\0"].concat();
-        if !value.is_null() {
-            if size < own.len() {
-                return CL_INVALID_VALUE;
-            }
-            value.cast::<u8>().copy_from(own.as_ptr(), own.len());
-        }
-        used.as_mut().into_iter().for_each(|used| *used = own.len());
-        CL_SUCCESS
-    }
+    stand_in!(table: clEnqueueNDRangeKernel clEnqueueTask);
 }
 
 /// What the driver says about a parameter, or else what the source shows.
@@ -267,7 +125,13 @@ fn setting(kernel: cl_kernel, index: cl_uint, bound: Bound, set: impl FnOnce() -
     with(|checker| checker.set_argument(kernel as usize, index as usize, bound));
     let status = set();
     if status != CL_SUCCESS {
-        with(|checker| checker.forget_argument(kernel as usize, index as usize));
+        with(|checker| {
+            checker.forget_argument(kernel as usize, index as usize);
+            // Bindings for other languages try one size of number after another.
+            if status == CL_INVALID_ARG_SIZE {
+                checker.failed_for_now(kernel as usize, Some(index as usize), status);
+            }
+        });
     }
     status
 }
@@ -286,7 +150,10 @@ unsafe extern "system" fn clSetKernelArg(
         &[]
     } else {
         // SAFETY: the value has this size. Of a long one only the start is read, in case the size is the mistake.
-        unsafe { std::slice::from_raw_parts(value.cast::<u8>(), length.min(64)) }
+        unsafe {
+            crash::try_argument(value.cast(), length.min(64));
+            std::slice::from_raw_parts(value.cast::<u8>(), length.min(64))
+        }
     };
     let mut hasher = FxHasher::with_seed(size);
     if threads::program_has_threads() {
@@ -335,18 +202,15 @@ unsafe extern "system" fn clSetKernelExecInfo(
 
 /// A race on a kernel's arguments shows only if the threads really overlap, which a short pause makes likely.
 #[inline]
-fn launch(kernel: cl_kernel) -> Work<'static> {
+fn launch(kernel: cl_kernel, grid: Grid) -> Work<'static> {
     if threads::program_has_threads() && with(Checker::launch_should_pause) == Some(true) {
         std::thread::sleep(PAUSE);
     }
-    Work::Launch { kernel: kernel as usize }
+    Work::Launch { kernel: kernel as usize, grid }
 }
 
 commands! {
-    clEnqueueTask(kernel: cl_kernel) => CL_FALSE, launch(kernel);
-    clEnqueueNativeKernel(function: Option<unsafe extern "system" fn(*mut c_void)>, block: *mut c_void, size: usize,
-        length: cl_uint, list: *const cl_mem, places: *const *const c_void)
-        => CL_FALSE, Work::Wild(&objects(list, length), addresses(block, size / size_of::<usize>()));
+    clEnqueueTask(kernel: cl_kernel) => CL_FALSE, launch(kernel, Grid { global: [1; 3], local: [1; 3] });
 }
 
 unsafe extern "system" fn clEnqueueNDRangeKernel(
@@ -361,8 +225,14 @@ unsafe extern "system" fn clEnqueueNDRangeKernel(
     event: *mut cl_event,
 ) -> cl_int {
     // SAFETY: the arguments are the program's.
-    let status = unsafe {
-        enqueue(Call { queue, blocking: CL_FALSE, count, waits, event }, launch(kernel), |going| {
+    unsafe {
+        // A launch with no sizes is as empty as one with a size of 0.
+        let mut grid = Grid { global: [usize::from(!global.is_null()); 3], local: [0; 3] };
+        for (sizes, given) in [(&mut grid.global, global), (&mut grid.local, local)] {
+            let given = addresses(given, if dimensions <= 3 { dimensions } else { 0 });
+            sizes.iter_mut().zip(given).for_each(|(size, given)| *size = *given);
+        }
+        enqueue(Call { queue, blocking: CL_FALSE, count, waits, event }, launch(kernel, grid), |going| {
             driver!(clEnqueueNDRangeKernel)(
                 queue,
                 kernel,
@@ -375,9 +245,5 @@ unsafe extern "system" fn clEnqueueNDRangeKernel(
                 going.event,
             )
         })
-    };
-    if matches!(status, CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE) {
-        with(|checker| checker.failed_for_now(kernel as usize, status));
     }
-    status
 }

@@ -5,6 +5,7 @@
 
 #![allow(non_snake_case)]
 
+mod argument_info;
 mod callbacks;
 mod enqueue;
 mod every;
@@ -18,6 +19,8 @@ mod waits;
 use std::ffi::c_void;
 
 use clinch_sys::*;
+
+use crate::os::crash;
 
 /// The function of this name in the table below the checker.
 macro_rules! driver {
@@ -52,6 +55,7 @@ pub(super) use {driver, query, query_text, stand_in};
 pub fn table(next: &Table) -> Table {
     let mut table = *next;
     let modules = [
+        argument_info::fill,
         callbacks::fill,
         enqueue::fill,
         extensions::fill,
@@ -71,11 +75,16 @@ pub(super) fn plain<T: Default>(ask: impl FnOnce(usize, *mut c_void) -> cl_int) 
     (ask(size_of::<T>(), (&raw mut value).cast()) == CL_SUCCESS).then_some(value)
 }
 
-fn text(ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Option<Vec<u8>> {
+fn bytes(ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Option<Vec<u8>> {
     let mut size = 0;
     (ask(0, std::ptr::null_mut(), &mut size) == CL_SUCCESS).then_some(())?;
     let mut bytes = vec![0; size];
     (ask(size, bytes.as_mut_ptr().cast(), &mut size) == CL_SUCCESS).then_some(())?;
+    Some(bytes)
+}
+
+fn text(ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Option<Vec<u8>> {
+    let mut bytes = bytes(ask)?;
     bytes.pop_if(|last| *last == 0);
     Some(bytes)
 }
@@ -87,8 +96,14 @@ fn text(ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Option<Vec<u8
 unsafe fn addresses<'a, T>(start: *const T, count: impl TryInto<usize>) -> &'a [usize] {
     let count = count.try_into().unwrap_or(0);
     let is_readable = !start.is_null() && start.cast::<usize>().is_aligned();
+    if !is_readable || count == 0 {
+        return &[];
+    }
     // SAFETY: the caller vouches for the array.
-    if is_readable { unsafe { std::slice::from_raw_parts(start.cast(), count) } } else { &[] }
+    unsafe {
+        crash::try_argument(start.cast(), count * size_of::<usize>());
+        std::slice::from_raw_parts(start.cast(), count)
+    }
 }
 
 /// An origin or a region. Zeros if it is null.

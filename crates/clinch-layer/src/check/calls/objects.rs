@@ -21,7 +21,7 @@ pub fn fill(table: &mut Table) {
 /// `address` is what that function returned.
 #[inline(always)]
 pub unsafe fn returned(name: &'static str, address: usize) {
-    if address != 0 && (name.starts_with("clCreate") || name == "clLinkProgram") {
+    if address != 0 && name.starts_with("clCreate") {
         // SAFETY: the caller vouches for the handle.
         unsafe { created(name, address) };
     }
@@ -42,15 +42,19 @@ pub unsafe fn created(name: &str, address: usize) -> bool {
     unsafe {
         match made {
             "Buffer" | "BufferWithProperties" | "Kernel" => {}
-            _ if is("Image") => {}
+            "Image" | "ImageWithProperties" | "Image2D" | "Image3D" => {}
             "UserEvent" => drop(with(|checker| checker.user_event_created(address))),
             _ if is("Context") => simply(Kind::Context, Detail::Nothing),
             _ if is("CommandQueue") => queue_created(address as cl_command_queue),
             _ if is("Sampler") => simply(Kind::Sampler, Detail::Nothing),
-            _ if is("Program") || name == "clLinkProgram" => {
-                simply(Kind::Program, Detail::Program(Box::default()))
-            }
-            _ if is("SubBuffer") || is("Buffer") || is("FromGL") || is("Pipe") => {
+            _ if is("Program") => simply(Kind::Program, Detail::Program(Box::default())),
+            _ if is("SubBuffer")
+                || is("Buffer")
+                || is("Image")
+                || is("FromGL")
+                || is("FromEGL")
+                || is("Pipe") =>
+            {
                 memory_created(address as cl_mem, std::ptr::null_mut(), [0; 2]);
             }
             _ => return false,
@@ -69,6 +73,11 @@ unsafe fn queue_created(queue: cl_command_queue) {
         let kind: Option<cl_device_type> = query!(clGetDeviceInfo(device as cl_device_id), CL_DEVICE_TYPE);
         let on_cpu = kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0);
         with(|checker| checker.queue_created(queue as usize, in_order, device, on_cpu));
+        let svm: Option<cl_device_svm_capabilities> =
+            query!(clGetDeviceInfo(device as cl_device_id), CL_DEVICE_SVM_CAPABILITIES);
+        if svm.is_some_and(|svm| svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0) {
+            with(Checker::system_svm_exists);
+        }
     }
 }
 

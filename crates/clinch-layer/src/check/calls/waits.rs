@@ -75,8 +75,8 @@ unsafe extern "system" fn clGetEventProfilingInfo(
     let is_time = (CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_COMPLETE).contains(&name);
     with(|checker| match status {
         CL_SUCCESS => checker.timed(event as usize),
-        CL_PROFILING_INFO_NOT_AVAILABLE => checker.failed_for_now(event as usize, status),
-        CL_INVALID_VALUE if !is_time => checker.failed_for_now(event as usize, status),
+        CL_PROFILING_INFO_NOT_AVAILABLE => checker.failed_for_now(event as usize, None, status),
+        CL_INVALID_VALUE if !is_time => checker.failed_for_now(event as usize, None, status),
         _ => {}
     });
     status

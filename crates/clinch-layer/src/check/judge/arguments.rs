@@ -7,12 +7,14 @@ use clinch_model::history::{Effect, Means};
 use clinch_model::{Finding, Origin, Rule, Severity};
 use smallvec::SmallVec;
 
+use super::argument_races::Launchers;
 use super::commands::{Started, Use};
 use super::objects::{describe, noun, one};
 use super::{Checker, Detail};
 use crate::call;
-use crate::check::interpose::threads;
 use crate::check::thread::here;
+use crate::os::interpose::memory::is_quarantined;
+use crate::os::{maps, threads};
 
 /// How many settings that their thread has not launched yet are remembered for one kernel.
 const MOST_UNLAUNCHED: usize = 512;
@@ -57,10 +59,12 @@ struct Named {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Argument {
-    index: usize,
+pub(super) struct Argument {
+    pub index: usize,
     digest: u64,
-    set: Origin,
+    pub set: Origin,
+    /// How many calls had been made when the thread that set it was started.
+    pub thread_birth: u64,
     named: Option<Named>,
     /// It points to ordinary host memory.
     is_wild: bool,
@@ -71,6 +75,7 @@ pub struct Kernel {
     pub signature: Arc<Signature>,
     arguments: Vec<Argument>,
     unlaunched: Vec<Argument>,
+    pub(super) launchers: Launchers,
     /// The SVM that it reaches indirectly.
     indirect: Vec<Argument>,
     /// It may reach any host memory.
@@ -80,13 +85,23 @@ pub struct Kernel {
 impl Checker {
     pub fn kernel_created(&mut self, address: usize, signature: Arc<Signature>) {
         let arguments = vec![Argument::default(); signature.parameters.len()];
-        let kernel =
-            Kernel { signature, arguments, unlaunched: Vec::new(), indirect: Vec::new(), is_wild: false };
+        let kernel = Kernel {
+            signature,
+            arguments,
+            unlaunched: Vec::new(),
+            launchers: Launchers::default(),
+            indirect: Vec::new(),
+            is_wild: false,
+        };
         self.created(Kind::Kernel, address, Detail::Kernel(Box::new(kernel)));
     }
 
     pub fn kernel_cloned(&mut self, source: usize, address: usize) {
-        let kernel = self.kernel(source).map(|kernel| Kernel { unlaunched: Vec::new(), ..kernel.clone() });
+        let kernel = self.kernel(source).map(|kernel| Kernel {
+            unlaunched: Vec::new(),
+            launchers: Launchers::default(),
+            ..kernel.clone()
+        });
         self.created(
             Kind::Kernel,
             address,
@@ -94,7 +109,7 @@ impl Checker {
         );
     }
 
-    fn kernel(&mut self, address: usize) -> Option<&mut Kernel> {
+    pub(super) fn kernel(&mut self, address: usize) -> Option<&mut Kernel> {
         match &mut self.handles.get_mut(Kind::Kernel, address)?.detail {
             Detail::Kernel(kernel) => Some(kernel),
             _ => None,
@@ -117,11 +132,20 @@ impl Checker {
         };
         let mut named = candidates.iter().filter_map(find).max_by_key(|named| named.made);
         if let Some(Named { kind, address, .. }) = named.filter(|it| self.is_dead(*it)) {
-            self.passed(kind, address);
+            // `malloc` may have given the same address to a block that the device can use too.
+            let may_be_new = kind == Kind::Svm
+                && self.has_system_svm
+                && !is_quarantined(address)
+                && !maps::is_unmapped(&(address..address + 1));
+            if !may_be_new {
+                let guess = (passing == Passing::Unknown)
+                    .then_some("that the argument is a handle, and not a number");
+                self.passed_if(kind, address, guess);
+            }
             named = None;
         }
         let is_wild = named.is_none() && matches!(bound, Bound::SvmPointer(1..));
-        Argument { index, digest, set: Origin::default(), named, is_wild }
+        Argument { index, digest, set: Origin::default(), thread_birth: threads::birth(), named, is_wild }
     }
 
     fn is_dead(&self, named: Named) -> bool {
@@ -132,6 +156,7 @@ impl Checker {
     /// The program is about to set an argument.
     pub fn set_argument(&mut self, address: usize, index: usize, bound: Bound) {
         self.entered([]);
+        self.recovered(address, Some(index));
         let Some(handle) = self.handles.get(Kind::Kernel, address) else { return };
         let Detail::Kernel(kernel) = &handle.detail else { return };
         let Some(&Parameter { passing, .. }) = kernel.signature.parameters.get(index) else { return };
@@ -188,12 +213,12 @@ impl Checker {
 
     pub(super) fn launch(&mut self, command: &mut Started, address: usize) {
         let Some(kernel) = self.kernel(address) else { return };
-        let (thread, mut overwritten) = (command.origin.thread, None);
+        let (thread, mut overwritten) = (command.origin.thread, Vec::new());
         kernel.unlaunched.retain(|own| {
             let now = &kernel.arguments[own.index];
             let racing = now.set.thread != thread && now.digest != own.digest;
             if own.set.thread == thread && racing {
-                overwritten.get_or_insert_with(Vec::new).push((*own, now.set));
+                overwritten.push((*own, *now));
             }
             own.set.thread != thread
         });
@@ -210,8 +235,8 @@ impl Checker {
         if kernel.is_wild || arguments().any(|argument| argument.is_wild) {
             self.run_wild(command.stamp);
         }
-        for (own, theirs) in overwritten.unwrap_or_default() {
-            self.argument_overwritten(command, address, own, theirs);
+        if threads::program_has_threads() {
+            self.shared_launch(address, command.origin, &overwritten);
         }
         for &(named, index, set, effect) in &named {
             match self.handles.get(named.kind, named.address).map(|handle| &handle.detail) {
@@ -223,19 +248,6 @@ impl Checker {
                 _ => {}
             }
         }
-    }
-
-    fn argument_overwritten(&mut self, command: &Started, address: usize, own: Argument, theirs: Origin) {
-        let message =
-            format!("another thread overwrites argument {} of a kernel between set and launch", own.index);
-        let mut finding = Finding::new(Rule::KernelArgRace, Severity::Error, message)
-            .site(own.set.site("set", "one thread sets the argument"))
-            .site(theirs.site("overwritten", "another thread sets it to something else"))
-            .site(command.origin.site("launched", "the first thread launches, with the other's value"))
-            .why("a kernel object has one set of arguments, and setting them and launching is not one step")
-            .fix("give each thread its own kernel object, or hold one lock from the first set to the launch");
-        finding.object = self.handles.get(Kind::Kernel, address).map(describe);
-        self.report(finding);
     }
 
     fn stale_argument(&mut self, command: &Started, named: Named, index: usize, set: Origin) {

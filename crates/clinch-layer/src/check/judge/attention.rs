@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use clinch_model::StackId;
 use rustc_hash::FxHashMap;
 
-/// A call site gets close attention this many times. After that it must fit [`SHARE`].
+/// A call site gets close attention this many times, whatever that costs.
+const SURE_TIMES: u32 = 2;
+/// It gets it this many times in all while the [`Allowance`] lasts. After that it must fit [`SHARE`].
 const FIRST_TIMES: u32 = 32;
 /// The part of the program's time, as a divisor, that close attention may take beyond those first times.
 const SHARE: u32 = 32;
@@ -21,11 +23,29 @@ const FIRST_PAUSES: u32 = 16;
 const MOST_PAUSES: u32 = 256;
 const FIRST_RELEASES: u32 = 1024;
 
+/// Limits something that takes a fraction of a millisecond, so that a short program stays short.
+#[derive(Default)]
+struct Allowance {
+    used: u32,
+}
+
+impl Allowance {
+    const AT_FIRST: u32 = 48;
+    const TIME_FOR_ANOTHER: Duration = Duration::from_millis(3);
+
+    fn take(&mut self, age: Duration) -> bool {
+        let is_left = Allowance::TIME_FOR_ANOTHER * self.used.saturating_sub(Allowance::AT_FIRST) <= age;
+        self.used += u32::from(is_left);
+        is_left
+    }
+}
+
 pub struct Attention {
+    first_times: Allowance,
     commands: FxHashMap<StackId, u32>,
     returns: FxHashMap<StackId, u32>,
     launches: FxHashMap<StackId, u32>,
-    pauses: u32,
+    pauses: Allowance,
     events: FxHashMap<StackId, u32>,
     began: Instant,
     spent: Duration,
@@ -35,6 +55,10 @@ pub struct Attention {
     pub has_stopped: bool,
     /// The user has been told that some results are not watched.
     pub has_owned_up: bool,
+    /// The user has been told that some sources are compared only in part.
+    pub has_sampled: bool,
+    /// Host memory has been lent, and the user told if its loss cannot be seen.
+    pub has_lent: bool,
 }
 
 impl Default for Attention {
@@ -43,13 +67,16 @@ impl Default for Attention {
             commands: FxHashMap::default(),
             returns: FxHashMap::default(),
             launches: FxHashMap::default(),
-            pauses: 0,
+            pauses: Allowance::default(),
+            first_times: Allowance::default(),
             events: FxHashMap::default(),
             began: Instant::now(),
             spent: Duration::ZERO,
             may_settle: true,
             has_stopped: false,
             has_owned_up: false,
+            has_sampled: false,
+            has_lent: false,
         }
     }
 }
@@ -63,8 +90,10 @@ fn count(counts: &mut FxHashMap<StackId, u32>, stack: StackId) -> u32 {
 impl Attention {
     /// Whether the memory that this call leaves behind is to be watched closely.
     pub fn is_due(&mut self, stack: StackId) -> bool {
-        let due =
-            count(&mut self.commands, stack) <= FIRST_TIMES || self.spent * SHARE < self.began.elapsed();
+        let (time, age) = (count(&mut self.commands, stack), self.began.elapsed());
+        let due = time <= SURE_TIMES
+            || (time <= FIRST_TIMES && self.first_times.take(age))
+            || self.spent * SHARE < age;
         self.spent += if due { OVERHEAD } else { Duration::ZERO };
         due && !self.has_stopped
     }
@@ -88,9 +117,9 @@ impl Attention {
 
     /// Whether a launch in a program with threads should pause. Together the pauses stay short.
     pub fn pause_is_due(&mut self, stack: StackId) -> bool {
-        let due = self.pauses < MOST_PAUSES && count(&mut self.launches, stack) <= FIRST_PAUSES;
-        self.pauses += u32::from(due);
-        due
+        self.pauses.used < MOST_PAUSES
+            && count(&mut self.launches, stack) <= FIRST_PAUSES
+            && self.pauses.take(self.began.elapsed())
     }
 
     /// Counts time that close attention took. One long kernel must not use up the rest of the run's share.

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::loans::Purpose;
 use super::mappings::MapIntent;
+use super::misuse::Grid;
 use super::objects::{Event, Queue};
 use super::stores::{Memory, Sharing, StoreId};
 use super::{Checker, Detail};
@@ -37,6 +38,16 @@ pub enum Target {
     Svm(usize),
 }
 
+impl Target {
+    fn is_empty(self) -> bool {
+        match self {
+            Target::Buffer(_, region) | Target::Host(region) => region.is_empty(),
+            Target::Pixels(_, _, size) | Target::HostPixels { size, .. } => size.contains(&0),
+            Target::Whole(_) | Target::Svm(_) => false,
+        }
+    }
+}
+
 /// What a command does.
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
@@ -51,6 +62,7 @@ pub enum Work<'a> {
     Migrate(&'a [Target]),
     Launch {
         kernel: usize,
+        grid: Grid,
     },
     /// Runs code that may touch these objects, and any host memory. It is given these words.
     Wild(&'a [Target], &'a [usize]),
@@ -137,7 +149,7 @@ impl Checker {
     /// Judges a command, and puts it in `slot` unless its queue is unknown.
     pub fn begin(&mut self, request: &Request, slot: &mut Option<Started>) {
         let origin = here();
-        if let Work::Launch { kernel } = request.work {
+        if let Work::Launch { kernel, .. } = request.work {
             self.entered([(Kind::Queue, request.queue), (Kind::Kernel, kernel)]);
         }
         request.waits.iter().for_each(|&event| self.passed(Kind::Event, event));
@@ -154,10 +166,12 @@ impl Checker {
         };
         match request.work {
             Work::Nothing(_) => {}
+            Work::Copy { from: target, .. } | Work::Fill(target) if target.is_empty() => {}
             Work::Copy { from, to } => self.copy(command, from, to),
             Work::Fill(target) => self.use_each(command, &[target], Effect::Write, Means::Transfer, true),
             Work::Migrate(targets) => self.use_each(command, targets, Effect::Write, Means::Transfer, false),
-            Work::Launch { kernel } => self.launch(command, kernel),
+            Work::Launch { grid, .. } if grid.is_empty() => {}
+            Work::Launch { kernel, .. } => self.launch(command, kernel),
             Work::Wild(targets, words) => {
                 self.lend_pointees(command, words);
                 self.run_wild(command.stamp);
@@ -228,9 +242,24 @@ impl Checker {
             && (command.queue.on_cpu || self.flushes.blocking(&self.order, &command.point).is_none())
     }
 
-    /// The driver refused the command or, if `waited`, gave up on it because something before it failed.
-    pub fn refused(&mut self, command: &mut Started, waited: bool) {
-        let stamp = command.stamp;
+    /// The driver refused the command with this status, or gave up on it because something before it failed.
+    pub fn refused(&mut self, command: &mut Started, work: Work, status: i32) {
+        let (stamp, origin) = (command.stamp, command.origin);
+        self.never_held_back(origin);
+        self.remove_guards(false, |guard| guard.origin == origin);
+        match work {
+            Work::FreeSvm { pointers, by_driver: true } => {
+                pointers.iter().for_each(|&pointer| self.retained(Kind::Svm, pointer));
+            }
+            Work::Launch { kernel, grid } => self.launch_failed(kernel, grid, status),
+            Work::Copy { from: target, .. } | Work::Fill(target) | Work::Map(target, _)
+                if target.is_empty() =>
+            {
+                self.failed_harmlessly(status);
+            }
+            _ => {}
+        }
+        self.wild.retain(|&wild| wild != stamp);
         for id in &command.stores {
             self.stores.entry(*id).and_modify(|store| store.history.forget(|access| access.stamp == stamp));
         }
@@ -238,6 +267,7 @@ impl Checker {
         self.loans.retain(|loan| loan.stamp != stamp);
         self.order.withdraw(stamp, std::mem::take(&mut command.receipt));
         if command.blocking {
+            let waited = status == clinch_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
             self.wait_ends(waited.then_some(&command.point));
         }
     }
@@ -268,11 +298,12 @@ impl Checker {
             certain.into_iter().for_each(|finding| self.report(finding));
         }
         match work {
-            Work::Launch { kernel } => self.recovered(kernel),
+            Work::Launch { kernel, grid } => self.launch_succeeded(kernel, grid),
             Work::Map(target, intent) => self.finish_map(command, target, intent, mapped),
             Work::Unmap { object, pointer } => self.finish_unmap(command, object, pointer),
             _ => {}
         }
+        self.misuse.commands += 1;
         if command.blocking {
             self.wait_ends(Some(&command.point));
         } else if !matches!(work, Work::Nothing(_)) {
@@ -384,6 +415,14 @@ impl Checker {
         command.stores.push(id);
         store.used = true;
         store.written |= usage.stales;
+        if !matches!(usage.means, Means::Map | Means::Unmap)
+            && let Some(finding) =
+                store.dropped_write.take().filter(|_| usage.means == Means::Kernel || !usage.stales)
+        {
+            command
+                .findings
+                .push((finding.site(command.origin.site("used", "this may never see the data")), None));
+        }
         let (guarded, sharing, mapped) = (store.guarded, store.sharing(), !store.mappings.is_empty());
         if matches!(sharing, None | Some(Sharing::HostPtr)) {
             let view = View::Object { id: usage.memory.id, extent: usage.memory.extent.clone() };

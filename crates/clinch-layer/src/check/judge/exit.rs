@@ -44,7 +44,6 @@ impl Unwaited {
             self.queues
                 .retain(|_, commands| commands.iter().any(|it| order.progress(it.0) == Progress::Pending));
         }
-        crate::check::notice_thread_end();
         self.queues.entry(queue).or_default()
     }
 
@@ -88,6 +87,7 @@ impl Checker {
             self.report_unrecovered();
             self.unwaited.said =
                 Some(self.unwaited.findings(&self.order).into_iter().map(Provisional::report).collect());
+            self.find_pointers();
         }
     }
 

@@ -15,7 +15,8 @@ use super::stores::{Sharing, StoreId};
 use crate::check::settle::Settled;
 use crate::check::thread;
 use crate::check::watch::watchpoints::{self, REGISTERS, Word};
-use crate::check::watch::{Watch, stepping};
+use crate::check::watch::{Coverage, Watch, stepping};
+use crate::os::{frees, maps};
 use crate::{call, channel};
 
 /// Past this many, the oldest guard is dropped.
@@ -61,24 +62,32 @@ pub struct Guard {
     /// The call that began it.
     pub origin: Origin,
     pub watch: Watch,
+    /// How many reads it has seen that may not be the program's.
+    pub doubts: u32,
 }
 
 /// What a thread needs to step through the program without the lock.
 pub struct Window {
     /// The bytes, and whether reading them counts.
     pub watched: [(Region, bool); WINDOW_GUARDS],
-    /// The stack pointers that mean that a frame which lent memory has been left.
-    pub frame_ends: Span,
+    /// The end of a frame that has lent memory.
+    pub frame_end: Option<usize>,
+    /// Whether there are reads that no watchpoint would see.
+    pub is_needed: bool,
     /// Whether the program returns to this call site for the first time.
     pub is_first: bool,
 }
 
 impl Window {
-    pub const EMPTY: Window =
-        Window { watched: [(Region::EMPTY, false); WINDOW_GUARDS], frame_ends: 0..0, is_first: false };
+    pub const EMPTY: Window = Window {
+        watched: [(Region::EMPTY, false); WINDOW_GUARDS],
+        frame_end: None,
+        is_needed: false,
+        is_first: false,
+    };
 
     pub fn is_empty(&self) -> bool {
-        self.frame_ends.is_empty() && self.watched.iter().all(|(region, _)| region.is_empty())
+        self.frame_end.is_none() && self.watched.iter().all(|(region, _)| region.is_empty())
     }
 
     /// Whether it is worth asking the checker for one.
@@ -98,12 +107,16 @@ impl Checker {
         close: bool,
     ) -> &mut Watch {
         if self.guards.len() >= MOST_GUARDS {
-            self.guards.remove(0);
+            let oldest = self.guards[0].origin;
+            self.remove_guards(true, |guard| guard.origin == oldest);
+            channel::notice(Notice::unchecked(format!(
+                "more than {MOST_GUARDS} ranges of host memory are in use at once, and the oldest are no longer watched"
+            )));
         }
         if let Some(store) = cause.store().and_then(|id| self.stores.get_mut(&id)) {
             store.guarded = true;
         }
-        self.guards.push(Guard { cause, origin, watch: Watch::new(region, reads, close) });
+        self.guards.push(Guard { cause, origin, watch: Watch::new(region, reads, close), doubts: 0 });
         &mut self.guards.last_mut().expect("one was just added").watch
     }
 
@@ -132,13 +145,8 @@ impl Checker {
                 let cause =
                     Cause::Lent { stamp: command.stamp, gates: command.point.gates().clone(), purpose };
                 self.guard_region(cause, command.origin, region, purpose.writes(), command.close);
-                if purpose.writes()
-                    && !command.close
-                    && !std::mem::replace(&mut self.attention.has_owned_up, true)
-                {
-                    let message =
-                        "early reads on the later turns of a hot loop, of which only a sample is watched";
-                    channel::notice(Notice::unchecked(message).at(command.origin.site("lent", "")));
+                if purpose.writes() && !command.close {
+                    self.own_up(command.origin);
                 }
             }
         }
@@ -149,6 +157,9 @@ impl Checker {
             if command.close {
                 self.guard_backing(id);
                 self.guard_returned(id, command, settled);
+            } else if self.stores.get(&id).is_some_and(|it| it.sharing().is_some() && it.mappings.is_empty())
+            {
+                self.own_up(command.origin);
             }
         }
         if let Some(began) = began {
@@ -157,23 +168,70 @@ impl Checker {
         }
     }
 
+    fn own_up(&mut self, command: Origin) {
+        if !std::mem::replace(&mut self.attention.has_owned_up, true) {
+            let message = "early reads on the later turns of a hot loop, of which only a sample is watched";
+            channel::notice(Notice::unchecked(message).at(command.site("lent", "")));
+        }
+    }
+
+    /// Whether no correct program reads these bytes, if `reads`, or writes them.
+    fn is_strict(&self, cause: &Cause, region: &Region, reads: bool) -> bool {
+        match *cause {
+            Cause::Lent { .. } | Cause::Returned { .. } => true,
+            Cause::Polled { .. } | Cause::ReadMapping { .. } | Cause::Abandoned { .. } => false,
+            Cause::Backing { store }
+                if self.stores.get(&store).and_then(|it| it.sharing()) == Some(Sharing::CoarseSvm) =>
+            {
+                true
+            }
+            // The host may fill the memory of an idle object, by a system call too, before it writes that to the device.
+            Cause::Backing { store } => {
+                reads
+                    && self.loans.iter().any(|loan| {
+                        loan.purpose == Purpose::Storage(Effect::Write)
+                            && loan.store.as_ref().is_some_and(|lender| lender.id == store)
+                            && loan.region.first_in(&region.span()) == Some(region.span())
+                            && self.order.progress(loan.stamp) == Progress::Pending
+                    })
+            }
+        }
+    }
+
+    /// A driver moves ordinary memory no faster than it is hashed, but pinned memory much faster.
+    fn coverage(&mut self, cause: &Cause, origin: Origin, region: &Region, close: bool) -> Coverage {
+        let sampled = if close { Coverage::Close } else { Coverage::Routine };
+        if !matches!(cause, Cause::Lent { purpose: Purpose::Source, .. })
+            || !sampled.leaves_out_some_of(region)
+        {
+            return sampled;
+        }
+        if self.mappings_at(region).next().is_none() && self.svm_at(region.span().start).is_none() {
+            return Coverage::Whole;
+        }
+        if !close && !std::mem::replace(&mut self.attention.has_sampled, true) {
+            let message = "early writes to mapped memory on the later turns of a hot loop, which is compared only in part";
+            channel::notice(Notice::unchecked(message).at(origin.site("lent", "")));
+        }
+        sampled
+    }
+
     /// Adds a guard, with whichever means the commands that are really still running allow.
     fn guard_region(&mut self, cause: Cause, origin: Origin, region: Region, reads: bool, close: bool) {
         let running =
             || self.loans.iter().filter(|loan| !loan.settled && loan.region.overlap(&region).is_some());
         let (in_use, in_flux) = (running().next().is_some(), running().any(|loan| loan.purpose.writes()));
         let sharing = cause.store().and_then(|id| self.stores.get(&id)?.sharing());
-        let is_backing = matches!(cause, Cause::Backing { .. });
-        // The host may fill the memory of an idle object, by a system call too, before it writes that to the device.
-        let may_fill = is_backing && !reads;
-        let protects =
-            close && !in_use && !may_fill && !thread::stack_bounds().contains(&region.span().start);
-        let watch = self.add_guard(cause, origin, region, reads, close);
         // Unmapped SVM need not be readable at all.
-        if !(in_flux || (is_backing && sharing == Some(Sharing::CoarseSvm))) {
-            watch.remember();
+        let is_readable = !(matches!(cause, Cause::Backing { .. }) && sharing == Some(Sharing::CoarseSvm));
+        let (strict, coverage) =
+            (self.is_strict(&cause, &region, reads), self.coverage(&cause, origin, &region, close));
+        let watch = self.add_guard(cause, origin, region, reads, close);
+        watch.strict = strict;
+        if is_readable && !in_flux {
+            watch.remember(coverage);
         }
-        if protects {
+        if strict && close && !in_use && !thread::stack_bounds().contains(&region.span().start) {
             watch.protect();
         }
     }
@@ -227,7 +285,7 @@ impl Checker {
             if let Cause::Returned { store, on_cpu, .. } = guard.cause
                 && store == id
             {
-                guard.watch.close = true;
+                (guard.watch.close, guard.watch.strict) = (true, true);
                 if idle
                     && on_cpu
                     && self
@@ -256,7 +314,7 @@ impl Checker {
         let idle =
             self.wild.is_empty() && self.loans.iter().all(|loan| loan.region.overlap(&region).is_none());
         if backing.unfetched && idle && self.attention.is_due(call::stack()) {
-            self.add_guard(cause, thread::here(), region, true, true).remember();
+            self.add_guard(cause, thread::here(), region, true, true).remember(Coverage::Close);
             self.rearm();
         }
     }
@@ -294,6 +352,7 @@ impl Checker {
     pub fn stop_guarding(&mut self) {
         self.attention.has_stopped = true;
         self.drop_all_guards();
+        self.report_doubts();
     }
 
     pub(super) fn discard_guards(&mut self, span: &Span) {
@@ -351,6 +410,13 @@ impl Checker {
                 self.changed_unseen(&guard);
                 continue;
             }
+            if !frees::are_seen()
+                && purpose != Purpose::Mapping
+                && maps::is_unmapped(&guard.watch.region.span())
+            {
+                self.lost_unseen(stamp, &guard.watch.region.span());
+                continue;
+            }
             let Guard { origin, watch: Watch { region, close, .. }, .. } = guard;
             self.loans
                 .iter_mut()
@@ -377,10 +443,24 @@ impl Checker {
                 added |= close;
             }
         }
-        if added {
+        if self.relax_idle_backings() || added {
             self.rearm();
         }
         self.verify_stores_in_flight();
+    }
+
+    /// Ends the protection of `CL_MEM_USE_HOST_PTR` memory whose commands are over. `false` if there is none.
+    fn relax_idle_backings(&mut self) -> bool {
+        let is_idle = |&index: &usize| {
+            let Guard { cause, watch, .. } = &self.guards[index];
+            watch.strict && !self.is_strict(cause, &watch.region, watch.reads)
+        };
+        let idle: Vec<_> = (0..self.guards.len()).filter(is_idle).collect();
+        for &index in &idle {
+            self.guards[index].watch.strict = false;
+            self.guards[index].watch.unprotect();
+        }
+        !idle.is_empty()
     }
 
     /// A write to a store's memory is graver while a command uses it, so it must be found before that ends.
@@ -408,9 +488,9 @@ impl Checker {
             let end = watch.region.span().end;
             // Writes are found by comparison anyway, and the first bytes are the most likely to be touched.
             let rank = |last| (!watch.reads, last, lasting, age);
-            words.extend(watch.region.rows().next().map(|row| (rank(false), Word::first(&row, watch.reads))));
+            words.extend(watch.region.rows().next().map(|row| (rank(false), Word::first(&row, watch))));
             let tail = watch.region.first_in(&(end.saturating_sub(8)..end)).filter(|tail| tail.end == end);
-            words.extend(tail.map(|tail| (rank(true), Word::last(&tail, watch.reads))));
+            words.extend(tail.map(|tail| (rank(true), Word::last(&tail, watch))));
         }
         ANY_CLOSE.store(!words.is_empty(), Relaxed);
         words.sort_by_key(|(rank, _)| *rank);
@@ -440,13 +520,9 @@ impl Checker {
         for (slot, guard) in window.watched.iter_mut().zip(self.guards.iter().rev()) {
             *slot = (guard.watch.region, guard.watch.reads);
         }
-        let lowest = self
-            .frames
-            .iter()
-            .filter(|frame| frame.thread == call::thread())
-            .map(|it| it.activation.end)
-            .min();
-        window.frame_ends = lowest.map_or(0..0, |end| end..thread::stack_bounds().end);
+        window.is_needed =
+            window.watched.iter().any(|(region, reads)| *reads && !self.watchpoints.cover(&region.span()));
+        window.frame_end = self.innermost_lender();
         Some(window).filter(|window| !window.is_empty())
     }
 }

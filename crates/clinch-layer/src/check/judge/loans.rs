@@ -5,15 +5,16 @@ use clinch_model::history::{Doubt, Effect, Means, View};
 use clinch_model::order::{Gates, Progress, Stamp};
 use clinch_model::region::{Region, Span, intersect};
 use clinch_model::suspects::Party;
-use clinch_model::{Finding, Object, Origin, Rule, Severity};
+use clinch_model::{Finding, Notice, Object, Origin, Rule, Severity};
 
 use super::commands::{Started, Use};
 use super::objects::one;
 use super::stores::{Sharing, StoreId};
 use super::{Checker, host_bytes};
-use crate::call;
-use crate::check::thread::{self, Activation, Owner, here};
+use crate::channel;
+use crate::check::thread::{self, here};
 use crate::check::watch::filter::Interest;
+use crate::os::frees;
 
 /// Past this many, the oldest loan is forgotten.
 const MOST_LOANS: usize = 1024;
@@ -68,13 +69,6 @@ pub struct Loan {
     _interest: Interest,
 }
 
-/// A stack frame that has lent some of its variables.
-pub struct LentFrame {
-    pub thread: u32,
-    pub activation: Activation,
-    pub span: Span,
-}
-
 pub const NOT_WAITED: &str = "nothing waited for the command in between, so it may not even have started";
 
 impl Loan {
@@ -92,12 +86,8 @@ impl Loan {
         };
         let mut finding =
             Finding::new(rule, Severity::Error, format!("{what} {how} while a pending command uses it"));
-        if self.purpose == Purpose::Pointee {
-            finding.severity = Severity::Warning;
-            finding
-                .notes
-                .push("this rests on a guess: that the kernel follows every pointer in its arguments".into());
-        }
+        let guess = "that the kernel follows every pointer in its arguments";
+        finding = finding.resting_on((self.purpose == Purpose::Pointee).then_some(guess));
         finding.sites.extend(host_ptr.map(|store| store.created.site("created", WRAPPED)));
         finding.object = self.store.as_ref().map(|store| Object {
             kind: store.noun.into(),
@@ -125,7 +115,7 @@ fn loss(by: Origin) -> (&'static str, &'static str) {
         "realloc" | "mremap" => ("is reallocated", "reallocated here"),
         "munmap" => ("is unmapped", "unmapped here"),
         "clReleaseMemObject" => ("loses its mapped object", "the object is released here"),
-        "free" | "clSVMFree" => ("is freed", "freed here"),
+        "free" | "delete" | "clSVMFree" => ("is freed", "freed here"),
         _ => ("goes out of scope", "by this point the function that owns it has returned"),
     }
 }
@@ -137,6 +127,7 @@ impl Checker {
         let effect = if purpose.writes() { Effect::Write } else { Effect::Read };
         self.race_in_host_memory(command, region, View::Pointer, effect, Means::Transfer);
         if purpose.writes() {
+            self.download_into_mapping(command, &region);
             for id in self.stores_behind(&region.span()) {
                 let backing = self.stores.get_mut(&id).and_then(|store| store.backing.as_mut());
                 backing.into_iter().for_each(|backing| backing.stale.remove(&region.span()));
@@ -145,7 +136,23 @@ impl Checker {
         self.add_loan(command, region, purpose, None);
         if !command.blocking {
             command.leaves_guards = true;
-            self.lend_frame(&region.span());
+            self.watch_for_loss(&region.span());
+        }
+    }
+
+    /// Sees to it that the checker learns when this memory goes away, or says that it will not.
+    pub(super) fn watch_for_loss(&mut self, span: &Span) {
+        self.lend_frame(span);
+        frees::redirect_new_libraries();
+        if !std::mem::replace(&mut self.attention.has_lent, true) {
+            let unseen = if !frees::are_seen() {
+                "the program has its own allocator, so memory that it frees while a command uses it is not seen"
+            } else if frees::delete_is_replaced() {
+                "the program has its own `operator delete`, which is seen only if it ends in `free`"
+            } else {
+                return;
+            };
+            channel::notice(Notice::unchecked(unseen));
         }
     }
 
@@ -192,6 +199,9 @@ impl Checker {
             self.loans.remove(self.loans.len() - 1 - index);
         } else if self.loans.len() == MOST_LOANS {
             self.loans.pop_front();
+            channel::notice(Notice::unchecked(format!(
+                "more than {MOST_LOANS} commands use host memory at once, and the oldest of them are forgotten"
+            )));
         }
         let (gates, _interest) = (command.point.gates().clone(), Interest::new(region.span()));
         self.loans.push_back(Loan {
@@ -288,6 +298,7 @@ impl Checker {
     pub(super) fn end_loans(&mut self) {
         self.wild.retain(|&stamp| self.order.progress(stamp) == Progress::Pending);
         self.end_guards();
+        self.report_doubts();
         self.loans.retain(|loan| self.order.progress(loan.stamp) == Progress::Pending);
     }
 
@@ -300,21 +311,36 @@ impl Checker {
             return;
         }
         let by = by();
-        // A native kernel that runs inside a call may free what it was given, and a pending map keeps its object.
-        let excused =
-            |loan: &Loan| matches!(loan.purpose, Purpose::Pointee | Purpose::Mapping) && thread::is_in_call();
+        // A native kernel may free what it was given, and a pending map keeps its object.
+        let excused = |loan: &Loan| match loan.purpose {
+            Purpose::Pointee => thread::callback().is_some_and(thread::Callback::is_native_kernel),
+            Purpose::Mapping => thread::is_in_call(),
+            _ => false,
+        };
         let pending = |loan: &&Loan| self.order.progress(loan.stamp) == Progress::Pending && !excused(loan);
         let user =
             self.loans.iter().filter(pending).find_map(|loan| Some((loan, loan.region.first_in(span)?)));
         let in_flight = user.is_some();
         if let (Some((loan, shared)), Some(by)) = (user, by) {
             self.unwaited.lost_memory(loan.stamp, loan.origin, by);
-            self.report(loan.lost(&shared, loss(by).0, by, loss(by).1));
+            let guess = self.atomics_guess().filter(|_| loan.store.is_none());
+            self.report(loan.lost(&shared, loss(by).0, by, loss(by).1).resting_on(guess));
         }
         self.loans.retain(|loan| loan.region.first_in(span).is_none());
         self.host_history.forget(|access| access.region.first_in(span).is_some());
         for id in stores {
             self.backing_freed(id, span, by, in_flight);
+        }
+    }
+
+    /// Memory that this command was lent has gone back to the system, by a way that is not seen.
+    pub(super) fn lost_unseen(&mut self, stamp: Stamp, span: &Span) {
+        let lent = self.loans.iter().find(|loan| loan.stamp == stamp && loan.region.first_in(span).is_some());
+        let unknown = Origin { number: crate::call::number(), ..Origin::default() };
+        if let Some(finding) = lent.map(|loan| loan.lost(span, "is freed", unknown, "")) {
+            self.report(
+                finding.note("the memory was found to be gone, so the place where it is freed is not known"),
+            );
         }
     }
 
@@ -400,72 +426,5 @@ impl Checker {
                 ));
             command.findings.push((finding, Some([loan.party(), command.party()])));
         }
-    }
-
-    /// If `span` is a local variable of this thread, notes its frame so that a return from there is noticed.
-    pub(super) fn lend_frame(&mut self, span: &Span) {
-        if !thread::stack_bounds().contains(&span.start) {
-            return;
-        }
-        let (Owner::Function(activation), thread) = (thread::owner_of(span.start), call::thread()) else {
-            return;
-        };
-        crate::check::notice_thread_end();
-        match self.frames.iter_mut().find(|frame| frame.thread == thread && frame.activation == activation) {
-            Some(frame) => frame.span = frame.span.start.min(span.start)..frame.span.end.max(span.end),
-            None => self.frames.push(LentFrame { thread, activation, span: span.clone() }),
-        }
-    }
-
-    /// Looks whether this thread has returned from a frame that lent memory.
-    #[inline]
-    pub fn check_frames(&mut self, at: impl Fn() -> Origin) {
-        if !self.frames.is_empty() {
-            self.end_frames(at, |frame| match thread::owner_of(frame.span.start) {
-                Owner::Function(activation) => activation != frame.activation,
-                Owner::Nobody => true,
-                Owner::Unknown => false,
-            });
-        }
-    }
-
-    /// This thread's stack pointer has risen to `top`.
-    pub fn frames_left(&mut self, top: usize, at: Origin) {
-        self.end_frames(|| at, |frame| frame.activation.end <= top);
-    }
-
-    pub fn thread_ends(&mut self) {
-        self.frames_left(
-            usize::MAX,
-            Origin { thread: call::thread(), number: call::number(), ..Origin::default() },
-        );
-    }
-
-    fn end_frames(&mut self, at: impl Fn() -> Origin, is_left: impl Fn(&LentFrame) -> bool) {
-        let (thread, mut frames) = (call::thread(), std::mem::take(&mut self.frames));
-        frames.retain(|frame| {
-            if frame.thread != thread {
-                return true;
-            }
-            if is_left(frame) {
-                // Another thread may have been given a later frame's variables at the same addresses.
-                let lenders = self
-                    .loans
-                    .iter()
-                    .filter(|loan| loan.store.is_none() && loan.region.first_in(&frame.span).is_some());
-                let wrappers =
-                    self.stores_behind(&frame.span).into_iter().filter_map(|id| self.stores.get(&id));
-                if lenders
-                    .map(|it| it.origin)
-                    .chain(wrappers.map(|it| it.created))
-                    .all(|by| by.thread == thread)
-                {
-                    self.freed(&frame.span, || Some(at()));
-                }
-                return false;
-            }
-            crate::check::watch::filter::may_hold(&frame.span)
-        });
-        self.frames = frames;
     }
 }

@@ -6,13 +6,14 @@ use clinch_model::region::{Region, Span, intersect};
 use clinch_model::suspects::Party;
 use clinch_model::{Finding, Origin, Rule, Severity};
 
-use super::Checker;
 use super::commands::{Started, Target, Use};
 use super::guards::Cause;
 use super::loans::Purpose;
 use super::objects::one;
 use super::races::ASSUMED_WRITE;
-use super::stores::{Memory, Sharing};
+use super::stores::{Memory, Sharing, StoreId};
+use super::{Checker, host_bytes};
+use crate::os::frees;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MapIntent {
@@ -115,6 +116,7 @@ impl Checker {
         let Some((Memory { id: view, store: id, extent, .. }, offsets)) = self.resolve(target) else {
             return;
         };
+        self.mapped.insert(id);
         let Some(store) = self.stores.get_mut(&id) else { return };
         let (Started { stamp, origin, .. }, gates) = (&*command, command.point.gates().clone());
         let shares_bytes = store.mappings.iter().any(|other| other.host.overlap(&host).is_some());
@@ -139,6 +141,37 @@ impl Checker {
         if !command.blocking && !shares_bytes {
             self.add_loan(command, host, Purpose::Mapping, None);
         }
+    }
+
+    /// The mappings that have some of these bytes.
+    pub(super) fn mappings_at(&self, region: &Region) -> impl Iterator<Item = (StoreId, &Mapping)> {
+        let stores = self.mapped.iter().filter_map(|id| Some((*id, self.stores.get(id)?)));
+        let all = stores.flat_map(|(id, store)| store.mappings.iter().map(move |mapping| (id, mapping)));
+        all.filter(|(_, mapping)| mapping.host.overlap(region).is_some())
+    }
+
+    /// A command will write these host bytes. Programs stage downloads in a mapping for reading, which does no harm
+    /// as long as nothing expects the data in the object.
+    pub(super) fn download_into_mapping(&mut self, command: &Started, region: &Region) {
+        let Some((id, mapping)) = self.mappings_at(region).max_by_key(|(_, mapping)| mapping.writes) else {
+            return;
+        };
+        let store = &self.stores[&id];
+        if mapping.writes || store.sharing() == Some(Sharing::FineSvm) {
+            return;
+        }
+        let finding = Finding::new(
+            Rule::UseWhileMapped,
+            Severity::Warning,
+            "a command writes into a mapping for reading",
+        )
+        .site(mapping.origin.site("mapped", "mapped with `CL_MAP_READ` alone"))
+        .site(command.origin.site("written", "this writes into the mapping"))
+        .bytes(host_bytes(&mapping.host.overlap(region).unwrap_or_default()))
+        .object(store.describe())
+        .why("the driver need not carry the change back to the object")
+        .fix("add `CL_MAP_WRITE` to the map's flags");
+        self.stores.entry(id).and_modify(|store| store.dropped_write = Some(Box::new(finding)));
     }
 
     fn find_mapping(&self, object: Option<usize>, pointer: usize) -> Option<(Memory, usize)> {
@@ -171,7 +204,7 @@ impl Checker {
             self.host_history
                 .forget(|access| access.region.overlap(&mapping.host).is_some() && sharing.is_none());
             // The guard comes first, so that it ends if the driver frees the memory during the call.
-            if sharing.is_none() {
+            if sharing.is_none() && frees::are_seen() {
                 let cause =
                     Cause::Returned { store: id, mapped: mapping.origin, on_cpu: command.queue.on_cpu };
                 self.add_guard(cause, command.origin, mapping.host, true, false);
@@ -190,6 +223,7 @@ impl Checker {
             self.suspects.unmapped(store.mappings.remove(index).stamp, &command.party());
             // Another thread may have finished waiting for the map during this call, and guarded it anew.
             if store.mappings.is_empty() {
+                self.mapped.remove(&memory.store);
                 self.remove_guards(
                     false,
                     |guard| matches!(guard.cause, Cause::ReadMapping { store } if store == memory.store),

@@ -25,15 +25,51 @@ struct Blocked {
     stores: Vec<u64>,
 }
 
+/// The sizes of a launch. Those that it does not give are 1 for the whole, and 0 for a group.
+#[derive(Clone, Copy, Default)]
+pub struct Grid {
+    pub global: [usize; 3],
+    pub local: [usize; 3],
+}
+
+impl Grid {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.global.contains(&0)
+    }
+
+    /// Whether this does the work of a launch that `failed`: it has the same size, or that size rounded up to whole
+    /// groups. If no command came between the two, any other size of group will do.
+    fn makes_up_for(&self, failed: &Grid, is_next: bool) -> bool {
+        let rounded = |axis: usize| failed.global[axis].checked_next_multiple_of(self.local[axis].max(1));
+        self.global == failed.global
+            || (is_next
+                && (self.local != failed.local
+                    || (0..3).all(|axis| rounded(axis) == Some(self.global[axis]))))
+    }
+}
+
+/// A call that failed and might be tried again. That is no mistake if the retry succeeds.
+struct Unrecovered {
+    finding: Finding,
+    /// For a launch: its sizes, and how many commands had been accepted before it.
+    launch: Option<(Grid, u64)>,
+}
+
 #[derive(Default)]
 pub struct Misuse {
     blocked: Vec<Blocked>,
-    /// For each handle, a call that failed and might be tried again: a launch with other sizes, or a query of
-    /// times. That is no mistake if one succeeds later.
-    unrecovered: FxHashMap<usize, Finding>,
+    /// By handle: a launch, or a query of times. With the argument's index too: a value of the wrong size.
+    unrecovered: FxHashMap<(usize, Option<usize>), Unrecovered>,
+    /// How many commands the driver has accepted.
+    pub commands: u64,
 }
 
 impl Misuse {
+    pub fn forget_refused(&mut self, command: Origin) {
+        self.blocked.retain(|blocked| blocked.origin != command);
+    }
+
     pub fn forget_unblocked(&mut self, order: &Order) {
         self.blocked.retain(|blocked| order.is_held(&blocked.gates));
     }
@@ -61,12 +97,17 @@ fn is_an_answer(call: &str, code: cl_int) -> bool {
     }
 }
 
-/// Whether no program could get this code by trying what a device allows.
+/// Whether work is lost, and no program could get this code by trying what a device allows.
 fn is_plain_misuse(call: &str, code: cl_int) -> bool {
     match code {
+        // Clean-up code often passes a handle that was never made, and nothing comes of it.
+        _ if ["clRelease", "clRetain", "clGet", "clFlush"].iter().any(|start| call.starts_with(start)) => {
+            false
+        }
+        CL_INVALID_COMMAND_QUEUE if call == "clFinish" => false,
         CL_INVALID_CONTEXT | CL_INVALID_COMMAND_QUEUE | CL_INVALID_MEM_OBJECT | CL_INVALID_HOST_PTR => true,
         CL_INVALID_KERNEL | CL_INVALID_KERNEL_ARGS | CL_INVALID_EVENT | CL_INVALID_EVENT_WAIT_LIST => true,
-        CL_INVALID_ARG_INDEX | CL_INVALID_ARG_SIZE | CL_MEM_COPY_OVERLAP => true,
+        CL_INVALID_ARG_SIZE | CL_MEM_COPY_OVERLAP => true,
         CL_INVALID_VALUE | CL_INVALID_OPERATION => {
             let moves_bytes =
                 call.starts_with("clEnqueue") && (call.contains("Buffer") || call.contains("Unmap"));
@@ -103,29 +144,55 @@ impl Checker {
         self.report(failure(CL_INVALID_BUFFER_SIZE));
     }
 
-    /// The current call fails for this handle, in a way that trying again may mend.
-    pub fn failed_for_now(&mut self, handle: usize, code: cl_int) {
+    /// The current call fails, but had nothing to do.
+    pub(super) fn failed_harmlessly(&mut self, code: cl_int) {
+        if !is_an_answer(here().call, code) {
+            self.report(Finding { severity: Severity::Warning, ..failure(code) });
+        }
+    }
+
+    /// The current call fails for this handle or one of its arguments, in a way that trying again may mend.
+    pub fn failed_for_now(&mut self, handle: usize, argument: Option<usize>, code: cl_int) {
+        self.hold_failure((handle, argument), code, None);
+    }
+
+    fn hold_failure(&mut self, key: (usize, Option<usize>), code: cl_int, launch: Option<(Grid, u64)>) {
         self.last_reported = call::number();
         if self.misuse.unrecovered.len() == MOST_UNRECOVERED {
             self.report_unrecovered();
         }
-        self.misuse
-            .unrecovered
-            .entry(handle)
-            .and_modify(|known| known.count += 1)
-            .or_insert_with(|| failure(code));
+        let new = || Unrecovered { finding: Finding { count: 0, ..failure(code) }, launch };
+        let known = self.misuse.unrecovered.entry(key).or_insert_with(new);
+        (known.finding.count, known.launch) = (known.finding.count + 1, launch);
     }
 
     /// Such a call succeeds.
     #[inline]
-    pub fn recovered(&mut self, handle: usize) {
+    pub fn recovered(&mut self, handle: usize, argument: Option<usize>) {
         if !self.misuse.unrecovered.is_empty() {
-            self.misuse.unrecovered.remove(&handle);
+            self.misuse.unrecovered.remove(&(handle, argument));
+        }
+    }
+
+    pub(super) fn launch_failed(&mut self, kernel: usize, grid: Grid, code: cl_int) {
+        if matches!(code, CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE) {
+            self.hold_failure((kernel, None), code, Some((grid, self.misuse.commands)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn launch_succeeded(&mut self, kernel: usize, grid: Grid) {
+        if !self.misuse.unrecovered.is_empty()
+            && let Some(Unrecovered { finding, launch: Some((failed, before)) }) =
+                self.misuse.unrecovered.remove(&(kernel, None))
+            && !grid.makes_up_for(&failed, before == self.misuse.commands)
+        {
+            self.report(finding);
         }
     }
 
     pub(super) fn report_unrecovered(&mut self) {
-        std::mem::take(&mut self.misuse.unrecovered).into_values().for_each(|finding| self.report(finding));
+        std::mem::take(&mut self.misuse.unrecovered).into_values().for_each(|it| self.report(it.finding));
     }
 
     pub fn event_in_wait_list(&mut self) {
@@ -141,7 +208,7 @@ impl Checker {
     pub(super) fn held_back(&mut self, command: &Started, request: &Request) {
         self.gates_hold(request.waits, command.origin);
         let kernel = match request.work {
-            Work::Launch { kernel } => Some(kernel),
+            Work::Launch { kernel, .. } => Some(kernel),
             _ => None,
         };
         if self.misuse.blocked.len() < MOST_BLOCKED {

@@ -1,6 +1,5 @@
 //! Handles: who made them, who holds them, and their use after release.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clinch_model::handles::{Handle, Kind};
@@ -11,11 +10,8 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use super::arguments::{Kernel, Signature};
 use super::stores::Memory;
-use crate::check::interpose::memory::quarantine;
 use crate::check::thread::{self, here};
-
-/// A place that has leaked more references than this is not leaving a few objects on purpose.
-const A_FEW: u64 = 4;
+use crate::os::interpose::memory::quarantine;
 
 /// What the checker keeps for each kind of handle.
 #[derive(Default)]
@@ -42,6 +38,8 @@ pub struct Program {
     pub padded: bool,
     /// The build options that the program gave.
     pub options: String,
+    /// It gave a null pointer for them, which some drivers tell from an empty string.
+    pub has_no_options: bool,
     pub signatures: FxHashMap<String, Arc<Signature>>,
 }
 
@@ -69,7 +67,18 @@ impl Checker {
 
     /// An extension made an object at this address, or at one that is not known.
     pub fn created_unseen(&mut self, address: Option<usize>) {
-        self.handles.forget_released(|known| address.is_none_or(|address| address == known));
+        match address {
+            Some(address) => self.handles.forget_released_at(address),
+            None => self.handles.forget_released(),
+        }
+    }
+
+    /// `clLinkProgram`, called at `link`, has made this program. Its callback may have it before the call returns.
+    pub fn program_linked(&mut self, address: usize, link: Origin, padded: bool) {
+        if self.handles.get(Kind::Program, address).is_none_or(|known| known.created.number != link.number) {
+            let program = Program { padded, ..Program::default() };
+            self.handles.create(Kind::Program, address, link, Detail::Program(Box::new(program)));
+        }
     }
 
     pub(super) fn queue(&self, address: usize) -> Option<Queue> {
@@ -103,6 +112,12 @@ impl Checker {
     /// The program passes a handle to the current call.
     #[inline]
     pub fn passed(&mut self, kind: Kind, address: usize) {
+        self.passed_if(kind, address, None);
+    }
+
+    /// The same, if a `guess` holds.
+    #[inline]
+    pub(super) fn passed_if(&mut self, kind: Kind, address: usize, guess: Option<&str>) {
         if let Some(handle) = self.handles.get(kind, address).filter(|handle| !handle.is_usable())
             && thread::callback().is_none_or(|callback| callback.handle != address)
         {
@@ -110,7 +125,7 @@ impl Checker {
                 "move the `{}` after the last use, or retain the handle first",
                 kind.releaser()
             ));
-            self.report(finding);
+            self.report(finding.resting_on(guess));
         }
     }
 
@@ -169,21 +184,6 @@ impl Checker {
         }
         true
     }
-
-    /// One finding for each place whose objects the program still holds.
-    pub(super) fn report_leaks(&mut self) {
-        let mut places = BTreeMap::<_, (u64, &Handle<Detail>)>::new();
-        for handle in self.handles.held() {
-            let (count, first) = places.entry((handle.created.stack, handle.kind)).or_insert((0, handle));
-            *count += handle.held();
-            if handle.created.number < first.created.number {
-                *first = handle;
-            }
-        }
-        let mut leaks: Vec<_> = places.into_values().map(|(count, first)| leak(first, count)).collect();
-        leaks.sort_by_key(|finding| finding.sites[0].number);
-        leaks.into_iter().for_each(|finding| self.report(finding));
-    }
 }
 
 pub(super) fn noun(handle: &Handle<Detail>) -> &'static str {
@@ -227,24 +227,4 @@ fn after_release(handle: &Handle<Detail>, verb: &'static str, label: &'static st
         .why(
             "once its releases match its creation and retains, a handle is dead, even if the object lives on",
         )
-}
-
-fn leak(first: &Handle<Detail>, count: u64) -> Finding {
-    let noun = noun(first);
-    let message = match count {
-        1 => format!("{} is never released", one(noun)),
-        _ if first.retained.is_empty() => format!("{count} {noun}s made in one place are never released"),
-        _ => format!("{count} references to {noun}s made in one place are never released"),
-    };
-    let severity = if count > A_FEW { Severity::Error } else { Severity::Warning };
-    let mut finding = Finding { count, ..Finding::new(Rule::Leak, severity, message) }
-        .site(first.created.site("created", format!("this gives the program a reference to the {noun}")))
-        .fix(format!("call `{}` once for each reference", first.kind.releaser()));
-    finding
-        .sites
-        .extend(first.retained.iter().map(|origin| origin.site("retained", "this gives it another")));
-    if first.kind == Kind::Event && noun == "event" {
-        finding = finding.note("a command needs no event: pass NULL if nothing waits for it");
-    }
-    finding
 }

@@ -93,6 +93,8 @@ pub struct Store {
     pub history: History,
     pub mappings: Vec<Mapping>,
     pub backing: Option<Backing>,
+    /// A download into a mapping for reading. It matters only if a command goes on to read the store.
+    pub dropped_write: Option<Box<Finding>>,
     /// How many of its views the program holds.
     pub views: usize,
     /// How many destructor callbacks have yet to run.
@@ -114,6 +116,7 @@ impl Store {
             history: History::default(),
             mappings: Vec::new(),
             backing: None,
+            dropped_write: None,
             views: 0,
             destructors: 0,
             guarded: false,
@@ -159,6 +162,7 @@ impl Checker {
     pub fn svm_allocated(&mut self, address: usize, size: usize, sharing: Sharing, has_atomics: bool) {
         // A kernel may now run until the host tells it to stop.
         self.attention.may_settle &= !has_atomics;
+        self.has_atomics |= has_atomics;
         let (id, noun) = (here().number, Kind::Svm.noun());
         self.freed(&(address..address + size), || None);
         self.stores.insert(id, Store { views: 1, ..Store::new(noun, size) });
@@ -167,10 +171,20 @@ impl Checker {
         self.back(id, Region::linear(address, size), sharing);
     }
 
+    /// A device takes pointers from `malloc`.
+    pub fn system_svm_exists(&mut self) {
+        self.has_system_svm = true;
+    }
+
+    /// The guess that a verdict on the host's use of lent memory rests on, if any.
+    pub(super) fn atomics_guess(&self) -> Option<&'static str> {
+        self.has_atomics.then_some("that no kernel has told the host of its progress through SVM atomics")
+    }
+
     /// The current call copies these host bytes before it returns.
     pub fn read_by_call(&mut self, region: Region) {
         if let Some(span) = self.guards.iter().find_map(|guard| guard.watch.region.overlap(&region)) {
-            self.touched(&Touch { span, writes: false }, here);
+            self.touched(&Touch::exact(span, false), here);
         }
     }
 
@@ -198,7 +212,7 @@ impl Checker {
             _interest: Interest::new(span.clone()),
         });
         self.backed.insert((span.start, id), span.clone());
-        self.lend_frame(&span);
+        self.watch_for_loss(&span);
         if self.attention.is_due(here().stack) {
             self.guard_backing(id);
         }
@@ -242,6 +256,7 @@ impl Checker {
         if store.views > 0 {
             return;
         }
+        self.mapped.remove(&id);
         let is_svm = !matches!(store.sharing(), None | Some(Sharing::HostPtr));
         let (object, mappings) = (store.describe(), std::mem::take(&mut store.mappings));
         for mapping in mappings.iter().filter(|mapping| !is_svm && mapping.view == view).take(1) {

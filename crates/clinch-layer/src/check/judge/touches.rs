@@ -7,20 +7,54 @@ use clinch_model::{Finding, Origin, Rule, Severity, Site};
 
 use super::commands::Started;
 use super::guards::{Cause, Guard};
-use super::loans::{NOT_WAITED, Purpose, WRAPPED};
+use super::loans::{Loan, NOT_WAITED, Purpose, WRAPPED};
 use super::objects::one;
 use super::races::ASSUMED_WRITE;
 use super::stores::{Sharing, StoreId};
 use super::{Checker, host_bytes};
-use crate::call;
+use crate::check::thread;
+use crate::{call, stack};
 
 const MAP_FIRST: &str = "map the object, and use the memory only between the map's completion and the unmap";
 const FOUND_BY_COMPARING: &str = "the write was found by comparing contents, so its place is not known";
+
+const UNUSED_LOAD: &str = "that the program uses what is loaded here; a compiler may load a variable that it \
+    then does not need, or more bytes than it needs";
+/// After this many such loads a guard is given up, since each costs a signal.
+const MOST_DOUBTS: u32 = 32;
 
 /// A read or write of host memory.
 pub struct Touch {
     pub span: Span,
     pub writes: bool,
+    pub certainty: Certainty,
+}
+
+/// How sure it is that the program, and not only its compiler, wants the bytes of a [`Touch`].
+#[derive(Clone, Copy)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only x86-64 instructions are decoded"))]
+pub enum Certainty {
+    /// It asked for them all.
+    Asked,
+    /// It uses the value of a load, but perhaps not every part of it.
+    Loaded,
+    /// It may drop the value.
+    Doubtful,
+}
+
+impl Touch {
+    pub fn exact(span: Span, writes: bool) -> Touch {
+        Touch { span, writes, certainty: Certainty::Asked }
+    }
+
+    /// Whether the program surely wants some bytes of `region`, which the touch overlaps.
+    pub fn is_certain_of(&self, region: &Region) -> bool {
+        match self.certainty {
+            Certainty::Asked => true,
+            Certainty::Loaded => region.first_in(&self.span).as_ref() == Some(&self.span),
+            Certainty::Doubtful => false,
+        }
+    }
 }
 
 /// A touch of guarded memory, and who made it.
@@ -50,24 +84,66 @@ impl Breach {
 }
 
 impl Checker {
-    /// The program touches host memory. It allocates nothing unless that is forbidden.
+    /// The program touches host memory.
     pub fn touched(&mut self, touch: &Touch, by: impl FnOnce() -> Origin) {
         let forbids = |guard: &Guard| {
             (touch.writes || guard.watch.reads) && guard.watch.region.first_in(&touch.span).is_some()
         };
         let Some(index) = self.guards.iter().rposition(forbids) else { return };
+        let by = by();
+        if self.may_be_drivers(touch, &by) {
+            return self.yield_to_driver(&touch.span);
+        }
         let mut guard = self.guards.remove(index);
         guard.watch.unprotect();
-        self.remove_guards(false, forbids);
-        self.rearm();
+        let is_certain = touch.is_certain_of(&guard.watch.region);
+        if is_certain {
+            self.doubts.retain(|(origin, _)| *origin != guard.origin);
+            self.remove_guards(false, forbids);
+            self.rearm();
+        }
         let span = guard.watch.region.first_in(&touch.span).unwrap_or_default();
         // Where the program may write, what it reads may be its own data.
         let may_be_own = match guard.cause {
             Cause::Polled { .. } | Cause::Abandoned { .. } | Cause::Backing { .. } => !touch.writes,
             _ => false,
         };
-        if !(may_be_own && guard.watch.has_changed()) {
-            self.judge_breach(&guard, Breach { span, writes: touch.writes, by: Some(by()) });
+        let is_new = is_certain || guard.doubts == 0;
+        let finding = (is_new && !(may_be_own && guard.watch.has_changed()))
+            .then(|| self.judge_breach(&guard, Breach { span, writes: touch.writes, by: Some(by) }))
+            .flatten();
+        if is_certain {
+            return finding.into_iter().for_each(|finding| self.report(finding));
+        }
+        // What is a warning already is not worth one that rests on a guess as well.
+        let errors = finding.filter(|finding| finding.severity == Severity::Error);
+        self.doubts.extend(errors.map(|finding| (guard.origin, finding.resting_on(Some(UNUSED_LOAD)))));
+        guard.doubts += 1;
+        if guard.doubts < MOST_DOUBTS {
+            self.guards.insert(index, guard);
+        } else {
+            self.rearm();
+        }
+    }
+
+    /// Whether the driver may be doing a command's work here, on a thread that it shares with the program.
+    fn may_be_drivers(&self, touch: &Touch, by: &Origin) -> bool {
+        let runs = |loan: &Loan| {
+            !loan.settled
+                && (loan.purpose.writes() || !touch.writes)
+                && loan.region.first_in(&touch.span).is_some()
+        };
+        // A kernel's code has no unwind tables, so its stack does not show the driver.
+        let is_generated = stack::frames(by.stack).any(|frame| frame.module == 0) && !thread::has_called();
+        (thread::works_for_driver(by) || is_generated) && self.loans.iter().any(runs)
+    }
+
+    /// Reports the doubtful reads of guards that have ended.
+    pub(super) fn report_doubts(&mut self) {
+        let is_over =
+            |(origin, _): &mut (Origin, Finding)| self.guards.iter().all(|guard| guard.origin != *origin);
+        for (_, finding) in self.doubts.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.report(finding);
         }
     }
 
@@ -75,15 +151,17 @@ impl Checker {
     pub(super) fn changed_unseen(&mut self, guard: &Guard) {
         // A driver may write stale memory back whenever it likes.
         if !(matches!(guard.cause, Cause::Backing { .. }) && guard.watch.reads) {
-            self.judge_breach(guard, Breach { span: guard.watch.region.span(), writes: true, by: None });
+            let breach = Breach { span: guard.watch.region.span(), writes: true, by: None };
+            self.judge_breach(guard, breach).into_iter().for_each(|finding| self.report(finding));
         }
     }
 
-    fn judge_breach(&mut self, guard: &Guard, breach: Breach) {
+    fn judge_breach(&mut self, guard: &Guard, breach: Breach) -> Option<Finding> {
         let finding = match &guard.cause {
-            Cause::Lent { gates, purpose, .. } => {
-                Some(in_flight(guard.origin, *purpose, self.order.is_held(gates), &breach))
-            }
+            Cause::Lent { gates, purpose, .. } => Some(
+                in_flight(guard.origin, *purpose, self.order.is_held(gates), &breach)
+                    .resting_on(self.atomics_guess()),
+            ),
             Cause::Polled { .. } | Cause::Abandoned { .. } if breach.writes => None,
             Cause::Polled { purpose, polled, .. } => Some(only_polled(guard.origin, *purpose, *polled)),
             Cause::ReadMapping { .. } => Some(
@@ -109,13 +187,13 @@ impl Checker {
                 .site(guard.origin.site("released", "this promises no write-back")),
             ),
         };
-        let Some(mut finding) = finding else { return };
+        let mut finding = finding?;
         if let Cause::ReadMapping { store } | Cause::Returned { store, .. } | Cause::Backing { store } =
             guard.cause
         {
             finding.object = self.stores.get(&store).map(|store| store.describe());
         }
-        self.report(breach.conclude(finding));
+        Some(breach.conclude(finding))
     }
 
     fn unmapped_access(&mut self, id: StoreId, breach: &Breach) -> Option<Finding> {
@@ -207,7 +285,7 @@ impl Checker {
             {
                 let breach = Breach { span: guard.watch.region.span(), writes: true, by: None };
                 let finding = breach.conclude(in_flight(guard.origin, *purpose, true, &breach));
-                guard.watch.remember();
+                guard.watch.remember_again();
                 self.report(finding);
             }
         }

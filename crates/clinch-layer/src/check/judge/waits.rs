@@ -14,9 +14,9 @@ use super::objects::Event;
 use super::{Checker, Detail};
 use crate::call;
 use crate::channel::Provisional;
-use crate::check::interpose::threads;
 use crate::check::thread::{self, here};
 use crate::check::watchdog;
+use crate::os::threads;
 
 /// One look at a status is harmless. This many, with no flush, are a loop that waits.
 const POLLS_OF_A_LOOP: u32 = 4;
@@ -148,9 +148,9 @@ impl Checker {
         self.end_loans();
     }
 
-    /// The current call is one that no callback may make.
+    /// The current call is one that the callback of an event or a memory object may not make.
     pub fn blocks(&mut self) {
-        let Some(callback) = thread::callback() else { return };
+        let Some(callback) = thread::callback().filter(|callback| callback.must_not_block()) else { return };
         let finding = Finding::new(
             Rule::BlockingInCallback,
             Severity::Error,
@@ -164,7 +164,7 @@ impl Checker {
     }
 
     fn missing_flush(&mut self, unflushed: Stamp, finding: Finding) {
-        if threads::program_threads().nth(1).is_none() {
+        if !threads::program_has_threads() || threads::of_program().is_some_and(|ids| ids.len() == 1) {
             self.report(finding);
         } else if self.waits.excusable.len() < 64 {
             self.waits.excusable.push((unflushed.queue(), call::thread(), finding));
@@ -191,7 +191,9 @@ impl Checker {
         } else if status > 0 && self.order.is_held(point.gates()) {
             self.polls_in_vain(|checker| checker.never_set(point.gates(), here(), Severity::Warning));
         }
-        if status <= 0 {
+        if status == clinch_sys::CL_RUNNING {
+            self.reach(&point.predecessors(), Progress::Polled);
+        } else if status <= 0 {
             self.stop_polling();
             // A command that failed has no result to make visible.
             self.reach(&point, if status == 0 { Progress::Polled } else { Progress::Finished });
@@ -201,7 +203,7 @@ impl Checker {
 
     /// The driver gave the program a time of this event's command.
     pub fn timed(&mut self, address: usize) {
-        self.recovered(address);
+        self.recovered(address, None);
         if let Some(point) = self.event(address).map(|(event, _)| event.point.clone()) {
             self.reach(&point, Progress::Polled);
         }
@@ -260,6 +262,15 @@ impl Checker {
         }
     }
 
+    /// The driver refused the command that was enqueued here, so it waits for nothing.
+    pub(super) fn never_held_back(&mut self, command: Origin) {
+        self.waits
+            .unset
+            .values_mut()
+            .for_each(|unset| unset.holds = unset.holds.filter(|&holds| holds != command));
+        self.misuse.forget_refused(command);
+    }
+
     /// The program is about to set a user event.
     pub fn user_event_set(&mut self, address: usize, fails: bool) {
         let Some(gate) = self.event(address).and_then(|(event, _)| event.gate) else { return };
@@ -268,6 +279,7 @@ impl Checker {
         self.verify_before_opening(gate);
         // What a failure does to the commands behind it is up to the driver.
         if fails && held_some {
+            self.waits.unset.values_mut().for_each(|unset| unset.holds = None);
             self.assume_all_finished();
         }
         self.order.open(gate);

@@ -28,12 +28,6 @@ fn used() -> impl Iterator<Item = usize> {
     })
 }
 
-/// Whether nothing at all is of interest.
-#[inline]
-pub fn is_empty() -> bool {
-    USED.load(Relaxed) == 0
-}
-
 /// Whether a block that starts at `start` could reach any interest, whatever its size.
 #[inline]
 pub fn has_any_from(start: usize) -> bool {

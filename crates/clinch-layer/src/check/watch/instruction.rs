@@ -1,7 +1,7 @@
 //! Which bytes an x86-64 instruction touches.
 
 use std::ffi::CStr;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use clinch_model::region::{Span, intersect};
 use iced_x86::{
@@ -9,10 +9,15 @@ use iced_x86::{
 };
 use libc::ucontext_t;
 
-use crate::ways::next_symbol;
+use super::{library, speculation};
+use crate::check::judge::{Certainty, Touch};
+use crate::os::{machine, objects};
+use crate::stack;
 
 const LONGEST: usize = 15;
 const PAGE: usize = 4096;
+/// A function is decoded from its start for no more bytes than this.
+const LONGEST_FUNCTION: usize = 1 << 16;
 
 /// Functions of the C library whose own reads are too wide to trust, with how many strings or blocks each takes
 /// and whether its third argument is their length.
@@ -24,60 +29,147 @@ const READERS: [(&CStr, usize, bool); 5] = [
     (c"strchrnul", 1, false),
 ];
 
-struct Tools {
-    /// It allocates when it is made, which a signal handler must not.
-    factory: Mutex<InstructionInfoFactory>,
-    readers: [usize; READERS.len()],
-}
-
-static TOOLS: OnceLock<Tools> = OnceLock::new();
+/// Where each of them begins.
+static READER_ENTRIES: OnceLock<[Option<usize>; READERS.len()]> = OnceLock::new();
 
 pub struct Access {
     pub span: Span,
     pub writes: bool,
-    /// Whether the program surely asked for these bytes, wherever the instruction is.
-    pub exact: bool,
+    /// Whether the program asked for just these bytes, as with a system call or a copy.
+    exact: bool,
 }
 
 type Accesses = [Option<Access>; 2];
 
+/// The instruction that is about to run, and what it will touch.
+pub struct Step {
+    instruction: Instruction,
+    pub accesses: Accesses,
+}
+
+impl Step {
+    pub fn returns(&self) -> bool {
+        self.instruction.mnemonic() == Mnemonic::Ret
+    }
+
+    /// One of its accesses as a touch, unless the program cannot be said to make it.
+    pub fn touch(&self, access: &Access, context: &ucontext_t) -> Option<Touch> {
+        let (span, pc) = (access.span.clone(), self.instruction.ip() as usize);
+        if access.writes || access.exact || library::copies(pc) {
+            return Some(Touch::exact(span, access.writes));
+        }
+        let flags = context.uc_mcontext.gregs[libc::REG_EFL as usize];
+        if (span.len() >= 8 && library::has(pc)) || speculation::is_discarded(&self.instruction, flags) {
+            return None;
+        }
+        let certainty = if speculation::may_be_unused(&self.instruction) {
+            Certainty::Doubtful
+        } else {
+            Certainty::Loaded
+        };
+        Some(Touch { span, writes: false, certainty })
+    }
+}
+
 /// Does now what could not be done in a signal handler.
 pub fn prepare() {
-    TOOLS.get_or_init(|| {
+    READER_ENTRIES.get_or_init(|| {
         decode(&[0x90], 0);
-        let readers = READERS.map(|(name, ..)| next_symbol(name) as usize);
-        Tools { factory: Mutex::new(InstructionInfoFactory::new()), readers }
+        library::prepare();
+        READERS.map(|(name, ..)| objects::in_c_library(name))
     });
 }
 
-/// What the next instruction will touch. `None` if it must not run with the trap flag set.
-pub fn next(context: &ucontext_t) -> Option<Accesses> {
+/// The instruction at an address that the program may run.
+pub fn at(pc: usize) -> Option<Instruction> {
+    // SAFETY: these bytes are code. The next page is read only if the instruction runs into it.
+    let code = |length: usize| unsafe { std::slice::from_raw_parts(pc as *const u8, length) };
+    decode(code(LONGEST.min(PAGE - pc % PAGE)), pc).or_else(|| decode(code(LONGEST), pc))
+}
+
+/// What the thread does next. `None` if that must not run with the trap flag set.
+pub fn next(context: &ucontext_t) -> Option<Step> {
     let value = |register| value(context, register).unwrap_or(0) as usize;
-    let pc = value(Register::RIP);
-    if pc > isize::MAX as usize {
-        return None;
-    }
-    if let Some(reader) = TOOLS.get()?.readers.iter().position(|&entry| entry == pc) {
+    let pc = Some(machine::pc(context)).filter(|&pc| pc <= isize::MAX as usize)?;
+    let instruction = at(pc)?;
+    if let Some(reader) = READER_ENTRIES.get()?.iter().position(|&entry| entry == Some(pc)) {
         let (_, blocks, sized) = READERS[reader];
         let length = if sized { value(Register::RDX) } else { 1 };
         let read = |register| Access { span: span(value(register), length), writes: false, exact: true };
-        return Some([Some(read(Register::RDI)), (blocks > 1).then(|| read(Register::RSI))]);
+        return Some(Step {
+            instruction,
+            accesses: [Some(read(Register::RDI)), (blocks > 1).then(|| read(Register::RSI))],
+        });
     }
-    // SAFETY: these bytes are about to be run. The next page is read only if the instruction runs into it.
-    let code = |length: usize| unsafe { std::slice::from_raw_parts(pc as *const u8, length) };
-    let instruction =
-        decode(code(LONGEST.min(PAGE - pc % PAGE)), pc).or_else(|| decode(code(LONGEST), pc))?;
-    match instruction.mnemonic() {
+    let accesses = match instruction.mnemonic() {
         Mnemonic::Syscall => {
-            system_call(value(Register::RAX), span(value(Register::RSI), value(Register::RDX)))
+            system_call(value(Register::RAX), span(value(Register::RSI), value(Register::RDX)))?
         }
-        Mnemonic::Int | Mnemonic::Int3 | Mnemonic::Sysenter | Mnemonic::Xbegin => None,
-        _ => Some(accesses(&instruction, context)),
-    }
+        Mnemonic::Int | Mnemonic::Int3 | Mnemonic::Sysenter | Mnemonic::Xbegin => return None,
+        // The program would see the trap flag, and might restore it at any time.
+        Mnemonic::Pushf | Mnemonic::Pushfq | Mnemonic::Popf | Mnemonic::Popfq | Mnemonic::Iretq => {
+            return None;
+        }
+        _ => accesses(&instruction, context),
+    };
+    Some(Step { instruction, accesses })
+}
+
+/// The read of `address` that the next instruction could not make.
+pub fn read_that_faulted(address: usize, context: &ucontext_t) -> Option<Touch> {
+    let instruction = at(machine::pc(context))?;
+    read_of(&(address..address + 1), instruction, context).map_or(
+        Some(Touch::exact(address..address + 1, false)),
+        |(step, access)| {
+            // A string function reads ahead only within a page, so a fault of its own is a true read too.
+            let is_own = library::has(machine::pc(context));
+            if is_own {
+                Some(Touch::exact(address..address + 1, false))
+            } else {
+                step.touch(&access, context)
+            }
+        },
+    )
+}
+
+/// The touch of `word` by the instruction that just ended, and a context from inside that instruction.
+pub fn touch_that_trapped(word: &Span, context: &ucontext_t) -> Option<(Touch, ucontext_t)> {
+    let (pc, mut earlier) = (machine::pc(context), *context);
+    let registers = &mut earlier.uc_mcontext.gregs;
+    // Not if the instruction may have moved the stack pointer.
+    registers[libc::REG_RIP as usize] -=
+        i64::from(word.start.abs_diff(registers[libc::REG_RSP as usize] as usize) > 8);
+    let writes = has_just_written(word, context);
+    let touch =
+        match ended_at(pc).filter(|_| !writes && !library::has(pc)).and_then(|it| read_of(word, it, context))
+        {
+            Some((step, access)) => step.touch(&access, context)?,
+            None if !writes && library::has(pc) && !library::copies(pc) => return None,
+            None => Touch::exact(word.clone(), writes),
+        };
+    Some((touch, earlier))
+}
+
+/// The read by which `instruction` reaches `bytes`. `None` if it has no plain operand in memory.
+fn read_of(bytes: &Span, instruction: Instruction, context: &ucontext_t) -> Option<(Step, Access)> {
+    instruction.op_kinds().any(|kind| kind == iced_x86::OpKind::Memory).then_some(())?;
+    // Once it has run, it may have overwritten the register that held the address.
+    let known =
+        accesses(&instruction, context).into_iter().flatten().find(|it| intersect(&it.span, bytes).is_some());
+    let span = known.map_or(bytes.clone(), |access| access.span);
+    Some((Step { instruction, accesses: [None, None] }, Access { span, writes: false, exact: false }))
+}
+
+/// The instruction before `pc`. Lengths vary, so it is found by decoding from the start of the function.
+fn ended_at(pc: usize) -> Option<Instruction> {
+    let start = stack::function_at(pc - 1).filter(|&start| pc - start <= LONGEST_FUNCTION)?;
+    // SAFETY: these bytes are the code of a function that is running.
+    let code = unsafe { std::slice::from_raw_parts(start as *const u8, pc - start) };
+    Decoder::with_ip(64, code, start as u64, 0).into_iter().last().filter(|last| !last.is_invalid())
 }
 
 /// Whether the instruction that just ended wrote `word`. Its start is unknown, so every length is tried.
-pub fn has_just_written(word: &Span, context: &ucontext_t) -> bool {
+fn has_just_written(word: &Span, context: &ucontext_t) -> bool {
     let value = |register| value(context, register).unwrap_or(0) as usize;
     let pc = value(Register::RIP);
     // SAFETY: the bytes are in the page that is being run, or in the instruction that was.
@@ -111,9 +203,8 @@ fn system_call(number: usize, buffer: Span) -> Option<Accesses> {
         SYS_write | SYS_pwrite64 | SYS_sendto => access(false),
         // These would pass the flag on to other code, or take the trap away from us.
         SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork | SYS_execve | SYS_execveat => None,
-        SYS_rt_sigaction | SYS_rt_sigprocmask | SYS_rt_sigreturn | SYS_prctl | SYS_seccomp | SYS_ptrace => {
-            None
-        }
+        SYS_rt_sigaction | SYS_rt_sigprocmask | SYS_sigaltstack | SYS_rt_sigreturn | SYS_prctl
+        | SYS_seccomp | SYS_ptrace => None,
         _ => Some([None, None]),
     }
 }
@@ -122,10 +213,10 @@ fn accesses(instruction: &Instruction, context: &ucontext_t) -> Accesses {
     use Mnemonic::{Vmaskmovpd, Vmaskmovps, Vpmaskmovd, Vpmaskmovq};
     let masked = instruction.op_mask() != Register::None
         || matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
-    let Some(mut factory) = TOOLS.get().filter(|_| !masked).and_then(|tools| tools.factory.lock().ok())
-    else {
+    if masked {
         return [None, None];
-    };
+    }
+    let mut factory = InstructionInfoFactory::new();
     let mut found = factory
         .info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE)
         .used_memory()
@@ -146,7 +237,7 @@ fn accesses(instruction: &Instruction, context: &ucontext_t) -> Accesses {
                 _ => return None,
             };
             let start = memory.virtual_address(0, |register, _, _| value(context, register))?;
-            Some(Access { span: span(start as usize, length), writes, exact: length < 8 || copies })
+            Some(Access { span: span(start as usize, length), writes, exact: copies })
         });
     [found.next(), found.next()]
 }

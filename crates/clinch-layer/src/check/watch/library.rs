@@ -1,49 +1,52 @@
-//! The C library reads past the ends of strings on purpose, so not every read that it makes is the program's.
+//! The code of the C library and the dynamic linker. They read past the ends of strings on purpose, so not every
+//! read that they make is the program's.
 
-use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 
-use crate::ways::next_symbol;
+use clinch_model::region::Span;
 
-unsafe extern "C" {
-    fn _Unwind_FindEnclosingFunction(pc: *const c_void) -> *const c_void;
-}
+use crate::os::{elf, objects};
+use crate::stack;
 
 struct Known {
-    /// Where the C library and the dynamic linker are loaded.
-    bases: [usize; 2],
-    /// Functions that read exactly what they are asked to.
-    exact: [usize; 2],
-}
-
-fn base_of(pc: usize) -> usize {
-    // SAFETY: the result is plain data, which stays zero for an address outside any library.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(pc as *const c_void, &mut info);
-        info.dli_fbase as usize
-    }
-}
-
-fn function_of(pc: usize) -> usize {
-    // SAFETY: it only searches the unwind tables. It expects a return address, hence the 1.
-    unsafe { _Unwind_FindEnclosingFunction((pc + 1) as *const c_void) as usize }
+    library: Span,
+    linker: Span,
+    /// The functions that hold the code of `memcpy` and `memmove`.
+    copiers: [Option<usize>; 2],
 }
 
 static KNOWN: OnceLock<Known> = OnceLock::new();
 
 /// Does now what could not be done in a signal handler.
 pub fn prepare() {
-    let address = |name: &CStr| next_symbol(name) as usize;
+    let extent =
+        |name| objects::find_map(|object| object.defines(name).then(|| object.extent())).unwrap_or_default();
     KNOWN.get_or_init(|| Known {
-        bases: [c"gnu_get_libc_version", c"_r_debug"].map(|name| base_of(address(name))),
-        exact: [c"memcpy", c"memmove"].map(|name| function_of(address(name))),
+        library: extent(c"gnu_get_libc_version"),
+        linker: extent(c"_dl_allocate_tls"),
+        copiers: [c"memcpy", c"memmove"].map(|name| stack::function_at(objects::in_c_library(name)?)),
     });
 }
 
-/// Whether a wide read by the instruction at `pc` may take in bytes that the program never asked for.
-pub fn may_overread(pc: usize) -> bool {
-    KNOWN
-        .get()
-        .is_none_or(|known| known.bases.contains(&base_of(pc)) && !known.exact.contains(&function_of(pc)))
+/// Whether the instruction at `pc` is theirs.
+pub fn has(pc: usize) -> bool {
+    KNOWN.get().is_some_and(|known| known.library.contains(&pc) || known.linker.contains(&pc))
+}
+
+/// Whether it is in a function of theirs that reads exactly what it is asked to.
+pub fn copies(pc: usize) -> bool {
+    has(pc)
+        && stack::function_at(pc)
+            .is_some_and(|start| KNOWN.get().is_some_and(|it| it.copiers.contains(&Some(start))))
+}
+
+/// Whether a thread that has just come to `pc` from other code is making its first call of an OpenCL function.
+pub fn binds_opencl_function(pc: usize, sp: usize) -> bool {
+    if !KNOWN.get().is_some_and(|known| known.linker.contains(&pc)) {
+        return false;
+    }
+    // SAFETY: the thread was called or jumped here, so two words lie on its stack.
+    let [file, number] = unsafe { (sp as *const [usize; 2]).read() };
+    elf::lazy_name(file, number, |name| matches!(name.to_bytes(), [b'c', b'l', b'A'..=b'Z', ..]))
+        == Some(true)
 }

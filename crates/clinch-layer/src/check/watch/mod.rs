@@ -3,19 +3,21 @@
 //! | Means | Sees | Where | For how long |
 //! |---|---|---|---|
 //! | [`fingerprint`] | writes, but not who made them | anywhere | always |
-//! | [`pages`] | any thread | whole pages, off the stack | always |
+//! | [`pages`] | any thread | whole pages, off the stack | while any touch is an error |
 //! | [`watchpoints`] | a few threads | the first and last word | always |
 //! | [`stepping`] | the calling thread | anywhere | for some thousand instructions |
 //! | interposed I/O, by way of [`filter`] | any thread | anywhere | always |
 
-mod allocator;
 pub mod filter;
 mod fingerprint;
 #[cfg(target_arch = "x86_64")]
 mod instruction;
+#[cfg(target_arch = "x86_64")]
 mod library;
 pub mod pages;
 pub mod signals;
+#[cfg(target_arch = "x86_64")]
+mod speculation;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_stepping.rs")]
 pub mod stepping;
 pub mod watchpoints;
@@ -24,6 +26,7 @@ use clinch_model::region::Region;
 
 use filter::Interest;
 use fingerprint::Fingerprint;
+pub use fingerprint::{Coverage, is_comparing};
 use pages::Protection;
 
 /// Rows of a rectangle past this many get no page protection.
@@ -36,6 +39,8 @@ pub struct Watch {
     pub reads: bool,
     /// Whether it gets the dear means: watchpoints and stepping.
     pub close: bool,
+    /// Whether a correct program never makes a touch that is of interest.
+    pub strict: bool,
     protections: Vec<Protection>,
     fingerprint: Option<Fingerprint>,
     _interest: Interest,
@@ -44,12 +49,26 @@ pub struct Watch {
 impl Watch {
     pub fn new(region: Region, reads: bool, close: bool) -> Watch {
         let interest = Interest::new(region.span());
-        Watch { region, reads, close, protections: Vec::new(), fingerprint: None, _interest: interest }
+        Watch {
+            region,
+            reads,
+            close,
+            strict: false,
+            protections: Vec::new(),
+            fingerprint: None,
+            _interest: interest,
+        }
     }
 
     /// Remembers the contents. No command may still be writing them.
-    pub fn remember(&mut self) {
-        self.fingerprint = Fingerprint::take(&self.region, self.close);
+    pub fn remember(&mut self, coverage: Coverage) {
+        self.fingerprint = Fingerprint::take(&self.region, coverage);
+    }
+
+    /// Remembers the contents anew, as thoroughly as before.
+    pub fn remember_again(&mut self) {
+        self.fingerprint =
+            self.fingerprint.and_then(|before| Fingerprint::take(&self.region, before.coverage));
     }
 
     /// Whether the contents differ from those remembered. This ends the protection of its pages.
@@ -58,7 +77,8 @@ impl Watch {
         self.fingerprint.is_some_and(|before| before.differs(&self.region))
     }
 
-    /// Protects its whole pages. The driver must have no more use for them.
+    /// Protects its whole pages. The driver must have no more use for them, and the watch must be strict: a system
+    /// call fails on such a page.
     pub fn protect(&mut self) {
         if self.protections.is_empty() {
             self.protections = pages::protect(self.region.rows().take(MOST_PROTECTED_ROWS), self.reads);

@@ -4,10 +4,13 @@ use clinch_model::region::Span;
 use libc::ucontext_t;
 
 use crate::check::Window;
+use crate::check::judge::Touch;
 
 pub fn works() -> bool {
     false
 }
+
+pub fn begin() {}
 
 pub fn prepare() {}
 
@@ -23,6 +26,10 @@ pub fn step(_: &mut ucontext_t) -> bool {
     false
 }
 
-pub fn has_just_written(_: &Span, _: &ucontext_t) -> bool {
-    false
+pub fn touch_that_trapped(_: &Span, _: &ucontext_t) -> Option<(Touch, ucontext_t)> {
+    None
+}
+
+pub fn read_that_faulted(address: usize, _: &ucontext_t) -> Option<Touch> {
+    Some(Touch::exact(address..address + 1, false))
 }

@@ -5,12 +5,19 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use clinch_model::region::{Span, intersect};
+use rustix::mm::{self, MprotectFlags};
 
 use super::signals;
-use crate::check::interpose::memory::protect as set_access;
 use crate::check::means::Means;
+use crate::os::maps::{self, Kind, Mapping};
+use crate::os::{page_size, threads};
 
-const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const READ_WRITE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::WRITE);
+
+fn set_access(span: &Span, access: MprotectFlags) -> bool {
+    // SAFETY: only the program's data is ever protected, and our handler lifts that at the first fault.
+    unsafe { mm::mprotect(span.start as _, span.len(), access) }.is_ok()
+}
 
 /// A protected span. It is free if `end` is 0.
 struct Slot {
@@ -54,15 +61,13 @@ impl Drop for Protection {
 
 /// Protects the whole pages of each span against writes and, if `reads`, against reads too.
 pub fn protect(spans: impl Iterator<Item = Span>, reads: bool) -> Vec<Protection> {
-    // SAFETY: this only reads a constant of the system.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let (page, changes) = (page_size(), threads::changes());
     let whole_pages = spans.map(|span| span.start.next_multiple_of(page)..span.end / page * page);
     let mut whole_pages = whole_pages.filter(|span| !span.is_empty()).peekable();
-    if whole_pages.peek().is_none() || !Means::Pages.is_allowed() || !signals::take_over(libc::SIGSEGV) {
+    if whole_pages.peek().is_none() || !Means::Pages.is_allowed() || !signals::every_thread_takes_faults() {
         return Vec::new();
     }
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = maps::plain_memory().unwrap_or_default();
     let protect = |span: Span| {
         let slot = SLOTS.iter().find(|slot| slot.end.load(SeqCst) == 0)?;
         slot.start.store(span.start, SeqCst);
@@ -70,23 +75,21 @@ pub fn protect(spans: impl Iterator<Item = Span>, reads: bool) -> Vec<Protection
         slot.unreadable.store(reads, SeqCst);
         PROTECTED.fetch_add(1, SeqCst);
         let protection = Protection(slot);
-        set_access(&span, if reads { libc::PROT_NONE } else { libc::PROT_READ }).then_some(protection)
+        set_access(&span, if reads { MprotectFlags::empty() } else { MprotectFlags::READ })
+            .then_some(protection)
     };
-    whole_pages.filter(|span| is_plain_memory(&maps, span)).filter_map(protect).collect()
+    let protections = whole_pages.filter(|span| is_plain_memory(&maps, span)).filter_map(protect).collect();
+    if threads::changes() == changes || signals::every_thread_takes_faults() {
+        protections
+    } else {
+        Vec::new()
+    }
 }
 
 /// Whether all of `span` is readable and writable, so that it can be restored, and none of it is a device's.
-fn is_plain_memory(maps: &str, span: &Span) -> bool {
-    let plain_bytes = |line: &str| {
-        let mut fields = line.split_ascii_whitespace();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let mapping = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        let (shared, access, path) =
-            (intersect(&mapping, span)?, fields.next()?, fields.nth(3).unwrap_or(""));
-        let special = path == "[stack]" || (path.starts_with("/dev/") && path != "/dev/zero");
-        (access.starts_with("rw-") && !special).then_some(shared.len())
-    };
-    maps.lines().filter_map(plain_bytes).sum::<usize>() == span.len()
+fn is_plain_memory(maps: &[Mapping], span: &Span) -> bool {
+    let parts = maps.iter().filter(|it| it.kind != Kind::Stack).filter_map(|it| intersect(&it.span, span));
+    parts.map(|part| part.len()).sum::<usize>() == span.len()
 }
 
 /// Whether reading `span` would fault.
@@ -103,6 +106,13 @@ pub fn lift_at(address: usize) -> bool {
 /// How many protections have ended. A fault may be due to one that ended before the handler could look.
 pub fn lifted() -> usize {
     LIFTED.load(SeqCst)
+}
+
+/// Makes every protected span accessible. `false` if there is none.
+pub fn lift_each() -> bool {
+    let any = PROTECTED.load(SeqCst) > 0;
+    SLOTS.iter().filter(|_| any).for_each(Slot::lift);
+    any
 }
 
 /// For the child of a fork, where nothing is watched.

@@ -1,59 +1,87 @@
 //! Follows the program one instruction at a time, for a short while after an OpenCL call returns.
 //!
 //! This is exact to the byte for any kind of memory, and protects nothing, so no system call fails. But a step
-//! costs some microseconds, so the checker opens a [`Window`] only the first few times that it sees a call site.
+//! costs some microseconds, so the checker opens a [`Window`] only the first few times that it sees a call site,
+//! and the process earns its steps as it runs.
 
 use std::arch::naked_asm;
 use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{mem, ptr};
 
+use clinch_model::Notice;
 use clinch_model::region::Region;
 use libc::ucontext_t;
 
-pub use super::instruction::{has_just_written, prepare};
+pub use super::instruction::{prepare, read_that_faulted, touch_that_trapped};
 use super::{instruction, library, signals};
+use crate::channel;
 use crate::check::means::Means;
 use crate::check::{self, Window, thread};
+use crate::os::{machine, signal_stack};
 
 const TRAP_FLAG: i64 = 0x100;
-/// The steps of a window at a new call site, and of any other. A glance is all that is left near the limit.
+/// The most steps of the first window at a call site with bytes whose reads only stepping sees, and of later ones.
 const LONG_WINDOW: u32 = 8_000;
 const SHORT_WINDOW: u32 = 1_000;
-const GLANCE: u32 = 400;
-/// The steps that a process may take at once, and how many more it earns in each second of processor time.
-const FIRST_STEPS: u64 = 60_000;
-const STEPS_A_SECOND: u64 = 3_000;
-/// Where steps are slow, as on a busy machine, a long window ends after this time.
-const LONGEST: Duration = Duration::from_millis(150);
+/// The steps of any other window, where stepping only tells the place of what other means find anyway.
+const GLANCE: u32 = 200;
+/// The steps that a process has at first. In a virtual machine one takes 15 us, so these take 30 ms.
+const FIRST_STEPS: u64 = 2_000;
+/// A young process earns a step in this time, which makes a short test a quarter slower at most.
+const TIME_FOR_EARLY_STEP: Duration = Duration::from_micros(80);
+/// After this many, it earns them more slowly.
+const EARLY_STEPS: u64 = 60_000;
+const TIME_FOR_LATER_STEP: Duration = Duration::from_micros(320);
 
 static TAKEN: AtomicU64 = AtomicU64::new(0);
+/// When the program began to use OpenCL.
+static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 thread_local! {
     static WINDOW: RefCell<Window> = const { RefCell::new(Window::EMPTY) };
-    static OPENED: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// Whether the latest instruction returned from the frame that the window is about.
+    static RETURNED: Cell<bool> = const { Cell::new(false) };
+    /// Whether the latest instruction was the C library's or the dynamic linker's.
+    static IN_LIBRARY: Cell<bool> = const { Cell::new(false) };
     /// `None` on a thread that never stepped, where a trap flag is the program's own.
     static STEPS_LEFT: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
+/// From now on the process earns steps.
+pub fn begin() {
+    LazyLock::force(&BEGAN);
+}
+
 /// Whether this process can step at all.
 pub fn works() -> bool {
-    Means::Stepping.is_allowed() && signals::take_over(libc::SIGTRAP)
+    Means::Stepping.is_allowed() && signals::claim(libc::SIGTRAP)
+}
+
+fn steps_earned() -> u64 {
+    let age = BEGAN.elapsed();
+    let steps = |time_for_one: Duration| (age.as_micros() / time_for_one.as_micros()) as u64;
+    FIRST_STEPS + steps(TIME_FOR_EARLY_STEP).min(EARLY_STEPS + steps(TIME_FOR_LATER_STEP))
 }
 
 /// Begins to step, if the process can afford it and this thread takes the signal.
 pub fn start(window: Window) {
-    let earned = FIRST_STEPS + processor_seconds() * STEPS_A_SECOND;
-    let steps = match earned.saturating_sub(TAKEN.load(Relaxed)) {
-        0 => return,
-        left if left < FIRST_STEPS / 3 => GLANCE,
-        _ if window.is_first => LONG_WINDOW,
-        _ => SHORT_WINDOW,
+    let left = u32::try_from(steps_earned().saturating_sub(TAKEN.load(Relaxed))).unwrap_or(u32::MAX);
+    // No window takes more than half of what is left, so that each later call site gets some.
+    let steps = match (window.is_needed, window.is_first) {
+        (true, true) => LONG_WINDOW.min(left / 2).max(GLANCE),
+        (true, false) => SHORT_WINDOW.min(left / 4).max(GLANCE / 2),
+        (false, _) => GLANCE.min(left / 4),
     };
-    if works() && takes_traps() {
+    if left == 0 && window.is_needed && Means::Stepping.is_allowed() {
+        channel::notice(Notice::unchecked(
+            "some early reads in the middle of a small result, because stepping had used up its share of the time",
+        ));
+    } else if steps > 0 && works() && signals::this_thread_takes_traps() {
+        signal_stack::provide();
         WINDOW.set(window);
-        OPENED.set(Some(Instant::now()));
+        RETURNED.set(false);
         STEPS_LEFT.set(Some(steps));
         set_trap_flag(true);
     }
@@ -86,10 +114,8 @@ pub fn step(context: &mut ucontext_t) -> bool {
         let pc = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
         return pc.wrapping_sub(set_trap_flag as *const () as usize) < 32;
     }
-    let is_late = (SHORT_WINDOW + 1..LONG_WINDOW - SHORT_WINDOW).contains(&left)
-        && OPENED.get().is_some_and(|opened| opened.elapsed() > LONGEST);
-    TAKEN.fetch_add(if is_late { left.into() } else { 1 }, Relaxed);
-    let goes_on = left > 0 && !is_late && inspect(context);
+    TAKEN.fetch_add(1, Relaxed);
+    let goes_on = left > 0 && inspect(context);
     STEPS_LEFT.set(Some(if goes_on { left - 1 } else { 0 }));
     if !goes_on {
         context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG;
@@ -99,46 +125,37 @@ pub fn step(context: &mut ucontext_t) -> bool {
 
 /// Whether to go on.
 fn inspect(context: &ucontext_t) -> bool {
-    let register = |name: i32| context.uc_mcontext.gregs[name as usize] as usize;
-    let Some(accesses) = instruction::next(context) else { return false };
+    let (pc, sp) = (machine::pc(context), context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize);
+    if RETURNED.get() {
+        check::with(|checker| checker.frame_left(sp, signals::origin(context)));
+        return false;
+    }
+    // Binding a function takes hundreds of steps, and an OpenCL call would end the window anyway.
+    if !IN_LIBRARY.replace(library::has(pc)) && library::binds_opencl_function(pc, sp) {
+        return false;
+    }
+    let Some(step) = instruction::next(context) else { return false };
     if !thread::runs_program() {
         return true;
     }
     WINDOW.with_borrow_mut(|window| {
-        if window.frame_ends.contains(&register(libc::REG_RSP)) {
-            check::with(|checker| checker.frames_left(register(libc::REG_RSP), signals::origin(context)));
-            return false;
-        }
-        for access in accesses.into_iter().flatten() {
+        // Only a return is sure to end a frame. The stack pointer also rises when the thread changes fibres.
+        RETURNED.set(step.returns() && window.frame_end == Some(sp + size_of::<usize>()));
+        for access in step.accesses.iter().flatten() {
             for (region, reads) in &mut window.watched {
-                let Some(hit) = region.first_in(&access.span).filter(|_| access.writes || *reads) else {
-                    continue;
-                };
-                if access.writes || access.exact || !library::may_overread(register(libc::REG_RIP)) {
-                    *region = Region::default();
-                    signals::touched(hit, access.writes, context);
+                if (access.writes || *reads)
+                    && region.first_in(&access.span).is_some()
+                    && let Some(touch) = step.touch(access, context)
+                {
+                    if touch.is_certain_of(region) {
+                        *region = Region::default();
+                    }
+                    signals::touched(touch, context);
                 }
             }
         }
         !window.is_empty()
     })
-}
-
-/// By the clock on the wall, a process on a busy machine would earn steps faster than it can take them.
-fn processor_seconds() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: this only fills `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec as u64
-}
-
-fn takes_traps() -> bool {
-    // SAFETY: this only reads the mask into a set of ours.
-    unsafe {
-        let mut blocked = mem::zeroed();
-        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut blocked);
-        libc::sigismember(&blocked, libc::SIGTRAP) == 0
-    }
 }
 
 /// Gives the flag's old state.

@@ -3,11 +3,13 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
+use clinch_model::Notice;
 use clinch_model::region::Span;
 
-use super::signals;
-use crate::check::interpose::threads;
+use super::{Watch, signals};
+use crate::channel;
 use crate::check::means::Means;
+use crate::os::{signal_stack, threads};
 
 /// How many a thread can have.
 pub const REGISTERS: usize = 4;
@@ -23,22 +25,31 @@ static DESCRIPTORS: [[AtomicI32; MOST_THREADS]; REGISTERS] =
     [const { [const { AtomicI32::new(0) }; MOST_THREADS] }; REGISTERS];
 static REFUSED: AtomicBool = AtomicBool::new(false);
 
-/// An aligned word of 1, 2, 4 or 8 bytes, and whether reads of it count.
+/// An aligned word of 1, 2, 4 or 8 bytes, with the settings of its [`Watch`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word {
     bytes: Span,
     reads: bool,
+    strict: bool,
 }
 
 impl Word {
     /// The widest word at the start of `span`.
-    pub fn first(span: &Span, reads: bool) -> Word {
-        Word { bytes: span.start..span.start + Word::width(span, span.start), reads }
+    pub fn first(span: &Span, watch: &Watch) -> Word {
+        Word {
+            bytes: span.start..span.start + Word::width(span, span.start),
+            reads: watch.reads,
+            strict: watch.strict,
+        }
     }
 
     /// The widest word at the end of `span`.
-    pub fn last(span: &Span, reads: bool) -> Word {
-        Word { bytes: span.end - Word::width(span, span.end)..span.end, reads }
+    pub fn last(span: &Span, watch: &Watch) -> Word {
+        Word {
+            bytes: span.end - Word::width(span, span.end)..span.end,
+            reads: watch.reads,
+            strict: watch.strict,
+        }
     }
 
     fn width(span: &Span, edge: usize) -> usize {
@@ -51,6 +62,12 @@ impl Word {
 pub struct Watchpoints([Option<Word>; REGISTERS]);
 
 impl Watchpoints {
+    /// Whether every byte of `span` is watched for reads.
+    pub fn cover(&self, span: &Span) -> bool {
+        let is_watched = |byte| self.0.iter().flatten().any(|word| word.reads && word.bytes.contains(&byte));
+        work() && span.clone().all(is_watched)
+    }
+
     /// Watches these words and no others.
     pub fn set(&mut self, wanted: &[Word]) {
         for (register, word) in self.0.iter_mut().enumerate() {
@@ -73,9 +90,11 @@ pub fn work() -> bool {
     Means::Watchpoints.is_allowed() && !REFUSED.load(Relaxed)
 }
 
-/// For the child of a fork: its copies would keep the parent's watchpoints alive.
-pub fn close_all() {
+/// Ends every watchpoint, without a lock. `false` if there is none.
+pub fn close_all() -> bool {
+    let any = DESCRIPTORS.iter().flatten().any(|descriptor| descriptor.load(Relaxed) != 0);
     DESCRIPTORS.iter().for_each(|register| close(register));
+    any
 }
 
 /// The word behind a `SIGTRAP`, if one of our watchpoints raised it. The span is empty if the signal is stale.
@@ -96,15 +115,31 @@ pub fn hit(info: &libc::siginfo_t) -> Option<Span> {
 }
 
 fn arm(word: &Word, descriptors: &[AtomicI32]) {
-    if !work() || !signals::take_over(libc::SIGTRAP) {
+    if !work() {
         return;
     }
-    for (index, (thread, descriptor)) in threads::program_threads().zip(descriptors).enumerate() {
+    let (own, changes) = (threads::own_id(), threads::changes());
+    // Where a correct program may trap, the signal must be sure of room on a stack.
+    let threads = signals::threads_that_take_traps()
+        .into_iter()
+        .filter(|&id| word.strict || signal_stack::is_provided(id));
+    for (thread, descriptor) in threads.zip(descriptors) {
         match open(word, thread) {
             Ok(opened) => descriptor.store(opened, Relaxed),
-            Err(libc::ENOSPC | libc::EMFILE) => {}
-            Err(_) => drop(REFUSED.fetch_or(index == 0, Relaxed)),
+            Err(libc::ESRCH) => {}
+            Err(error) => {
+                // A debugger may have the registers for now, or the program all the descriptors.
+                REFUSED.fetch_or(thread == own && !matches!(error, libc::ENOSPC | libc::EMFILE), Relaxed);
+                channel::notice(Notice::unchecked(format!(
+                    "the system refuses watchpoints ({}), so an early read outside whole pages is seen only soon \
+                     after an OpenCL call; they need Linux 5.13 and `kernel.perf_event_paranoid` at 2 or less",
+                    std::io::Error::from_raw_os_error(error).kind()
+                )));
+            }
         }
+    }
+    if threads::changes() != changes && signals::some_thread_blocks(libc::SIGTRAP) {
+        close(descriptors);
     }
 }
 
@@ -130,8 +165,8 @@ fn open(word: &Word, thread: libc::pid_t) -> Result<c_int, c_int> {
         if low < 0 {
             return Err(*libc::__errno_location());
         }
-        let high = libc::fcntl(low, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
-        libc::close(low);
+        let high = libc::syscall(libc::SYS_fcntl, low, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) as c_int;
+        libc::syscall(libc::SYS_close, low);
         if high < 0 { Err(libc::EMFILE) } else { Ok(high) }
     }
 }
@@ -141,8 +176,8 @@ fn close(descriptors: &[AtomicI32]) {
     for descriptor in descriptors.iter().map(|slot| slot.swap(0, Relaxed)).filter(|&open| open != 0) {
         // SAFETY: the request fills one word. It fails if the program has reused the number, which is then left.
         unsafe {
-            if libc::ioctl(descriptor, PERF_EVENT_IOC_ID, &mut 0u64) == 0 {
-                libc::close(descriptor);
+            if libc::syscall(libc::SYS_ioctl, descriptor, PERF_EVENT_IOC_ID, &mut 0u64) == 0 {
+                libc::syscall(libc::SYS_close, descriptor);
             }
         }
     }

@@ -3,25 +3,34 @@
 use std::ffi::c_int;
 
 use super::Next;
-use crate::check::watch::{filter, stepping};
-use crate::check::{self, Touch, thread};
+use super::memory::{is_observed_from, observers_from};
 
 #[inline]
 fn transfers(start: usize, length: usize, writes: bool, call: &'static str) {
-    let span = start..start.saturating_add(length);
-    if filter::may_hold(&span) {
-        stepping::paused(|| check::touched(Touch { span, writes }, || thread::origin_of(call)));
-    }
+    observers_from(start)
+        .for_each(|observer| observer.transferred(start..start.saturating_add(length), writes, call));
 }
 
 /// # Safety
 /// `list` has `count` elements.
 unsafe fn transfers_each(list: usize, count: usize, writes: bool, call: &'static str) {
-    if !filter::is_empty() && list != 0 && (0..=libc::UIO_MAXIOV).contains(&(count as c_int)) {
+    if is_observed_from(0) && list != 0 && (0..=libc::UIO_MAXIOV).contains(&(count as c_int)) {
         // SAFETY: the caller vouches for the list.
         for part in unsafe { std::slice::from_raw_parts(list as *const libc::iovec, count as c_int as usize) }
         {
             transfers(part.iov_base as usize, part.iov_len, writes, call);
+        }
+    }
+}
+
+/// # Safety
+/// `message` is null or a `msghdr`.
+unsafe fn transfers_message(message: usize, writes: bool, call: &'static str) {
+    if is_observed_from(0) && message != 0 {
+        // SAFETY: the caller vouches for the message, and so for its list.
+        unsafe {
+            let message = &*(message as *const libc::msghdr);
+            transfers_each(message.msg_iov as usize, message.msg_iovlen, writes, call);
         }
     }
 }
@@ -31,16 +40,12 @@ unsafe fn transfers_each(list: usize, count: usize, writes: bool, call: &'static
 macro_rules! stand_in {
     ($([$($name:ident)+] $parameters:tt => $check:ident $arguments:tt;)*) => {
         $($(stand_in!(@one $name $parameters $check $arguments);)+)*
-
-        pub fn prepare() {
-            $($($name::NEXT.address();)+)*
-        }
     };
     (@one $name:ident ($($parameter:ident),*) $check:ident ($($argument:expr),*)) => {
         mod $name {
             use super::*;
 
-            pub static NEXT: Next = Next::new(
+            static NEXT: Next = Next::new(
                 match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                     Ok(name) => name,
                     Err(_) => panic!("a name has no NUL inside"),
@@ -72,6 +77,10 @@ stand_in! {
     [readv] (file, list, count) => transfers_each(list, count, true);
     [pwritev pwritev64] (file, list, count, offset) => transfers_each(list, count, false);
     [preadv preadv64] (file, list, count, offset) => transfers_each(list, count, true);
+    [pwritev2 pwritev64v2] (file, list, count, offset, flags) => transfers_each(list, count, false);
+    [preadv2 preadv64v2] (file, list, count, offset, flags) => transfers_each(list, count, true);
+    [sendmsg] (file, message, flags) => transfers_message(message, false);
+    [recvmsg] (file, message, flags) => transfers_message(message, true);
     [fwrite fwrite_unlocked] (start, size, count, stream) => transfers(start, size.saturating_mul(count), false);
     [fread fread_unlocked] (start, size, count, stream) => transfers(start, size.saturating_mul(count), true);
     [__fread_chk] (start, room, size, count, stream) => transfers(start, size.saturating_mul(count), true);

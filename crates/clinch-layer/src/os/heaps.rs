@@ -1,0 +1,60 @@
+//! The blocks of glibc's `malloc`, found by reading their headers.
+//!
+//! A block has a header of two words, whose second is its size with three flags in the low bits. Small blocks lie
+//! one after the other in *heaps*: the one that `brk` extends, and those of other threads, which are aligned to
+//! their greatest size. A large block is a mapping of its own.
+
+use clinch_model::region::Span;
+
+use super::maps::{Kind, Mapping};
+use super::page_size;
+use super::reachability::Reader;
+
+const HEADER: usize = 16;
+const PREVIOUS_IS_IN_USE: usize = 1;
+const IS_A_MAPPING: usize = 2;
+const FLAGS: usize = 7;
+const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
+/// A heap's first block comes after its own records, whose size depends on the version of glibc.
+const LONGEST_RECORDS: usize = 4096;
+
+/// The contents of the blocks in use, in the order of their addresses. `None` if this is no heap, or if another
+/// thread changed it meanwhile.
+pub fn blocks_in(mapping: &Mapping, reader: &mut Reader) -> Option<Vec<Span>> {
+    let start = mapping.span.start;
+    let end = match mapping.kind {
+        Kind::Heap => mapping.span.end,
+        // The third word of a thread's heap is the size that is in use.
+        _ if start.is_multiple_of(THREAD_HEAP_ALIGNMENT) => start.checked_add(reader.word(start + 16)?)?,
+        _ => return None,
+    };
+    (start + LONGEST_RECORDS..=mapping.span.end).contains(&end).then_some(())?;
+    (start..start + LONGEST_RECORDS).step_by(HEADER).find_map(|first| chain(first..end, reader))
+}
+
+/// The blocks in use, if headers lead from the start of `heap` to its very end.
+fn chain(heap: Span, reader: &mut Reader) -> Option<Vec<Span>> {
+    let (mut blocks, mut header, mut previous) = (Vec::new(), heap.start, None);
+    // The last block is the room that is left, and a full heap ends in a header or two of no size.
+    while header + 2 * HEADER < heap.end {
+        let word = reader.word(header + 8)?;
+        blocks.extend(previous.filter(|_| word & PREVIOUS_IS_IN_USE != 0));
+        let size = Some(word & !FLAGS).filter(|&size| size >= HEADER && size.is_multiple_of(HEADER))?;
+        let next = header.checked_add(size).filter(|&next| next <= heap.end)?;
+        // A block in use has the first word of the next header too.
+        (previous, header) = (Some(header + HEADER..next + 8), next);
+    }
+    Some(blocks)
+}
+
+/// The contents of the large block that `pointer` is the start of, if it is one.
+pub fn large_block(pointer: usize, mapping: &Mapping, reader: &mut Reader) -> Option<Span> {
+    let header = pointer.checked_sub(HEADER).filter(|&header| header >= mapping.span.start)?;
+    pointer.is_multiple_of(HEADER).then_some(())?;
+    // An aligned block begins some way into its mapping, and its first word says how far.
+    let (padding, word) = (reader.word(header)?, reader.word(header + 8)?);
+    let end = header.checked_add(word & !FLAGS).filter(|&end| end > pointer && end <= mapping.span.end)?;
+    let is_whole_pages =
+        header.checked_sub(padding)?.is_multiple_of(page_size()) && end.is_multiple_of(page_size());
+    (word & FLAGS == IS_A_MAPPING && is_whole_pages).then_some(pointer..end)
+}

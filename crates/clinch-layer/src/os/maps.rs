@@ -1,0 +1,48 @@
+//! Which addresses of this process are mapped, and how.
+
+use clinch_model::region::Span;
+use rustix::mm::{self, MsyncFlags};
+
+use super::{files, page_size};
+
+/// A range that is readable and writable, and is not a device's memory.
+pub struct Mapping {
+    pub span: Span,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The main thread's stack.
+    Stack,
+    /// What `brk` extends.
+    Heap,
+    Other,
+}
+
+/// In the order of their addresses. `None` without `/proc`.
+pub fn plain_memory() -> Option<Vec<Mapping>> {
+    let parse = |line: &str| {
+        let mut fields = line.split_ascii_whitespace();
+        let ((start, end), access) = (fields.next()?.split_once('-')?, fields.next()?);
+        access.starts_with("rw-").then_some(())?;
+        let kind = match fields.nth(3).unwrap_or("") {
+            "[stack]" => Kind::Stack,
+            "[heap]" => Kind::Heap,
+            path if path.starts_with("/dev/") && path != "/dev/zero" => return None,
+            _ => Kind::Other,
+        };
+        Some(Mapping {
+            span: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
+            kind,
+        })
+    };
+    Some(files::read("/proc/self/maps")?.lines().filter_map(parse).collect())
+}
+
+/// Whether some of these addresses belong to no mapping at all.
+pub fn is_unmapped(span: &Span) -> bool {
+    let start = span.start / page_size() * page_size();
+    // SAFETY: with this flag Linux only checks the range.
+    unsafe { mm::msync(start as _, span.end - start, MsyncFlags::ASYNC) == Err(rustix::io::Errno::NOMEM) }
+}
