@@ -16,6 +16,19 @@ pub(crate) struct MutexGuard<'a, T> {
     then: Switch,
 }
 
+/// A real lock, because it outlives each of shuttle's runs. Nothing switches threads while it is held.
+pub(crate) struct ProcessMutex<T>(std::sync::Mutex<T>);
+
+impl<T> ProcessMutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().expect("no panic under a lock")
+    }
+}
+
 /// Lets another thread in just after an unlock, which shuttle does not of itself.
 struct Switch;
 

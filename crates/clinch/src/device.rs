@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Result,
-    driver::{Api, DeviceId, DeviceInfo},
+    driver::{Api, DeviceId, DeviceInfo, process},
     sync::Mutex,
 };
 use std::{cmp::Reverse, env, fmt, sync::Arc};
@@ -69,6 +69,7 @@ impl Device {
     pub(crate) fn all_of(api: Api) -> Result<Vec<Self>> {
         // PoCL sets its devices up in the first listing, and a second thread meanwhile finds none.
         static LISTING: Mutex<()> = Mutex::new(());
+        process::ensure_usable()?;
         let _alone = LISTING.lock();
         let (mut devices, mut first_error) = (Vec::new(), None);
         for platform in DeviceId::by_platform(api)? {
@@ -87,42 +88,6 @@ impl Device {
     pub(crate) fn is_usable(&self) -> bool {
         self.info.available
             && !["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| self.info.version.starts_with(old))
-    }
-
-    /// rusticl 22 computes wrong results with them. PoCL 7 corrupts its heap when one, or its buffer, is released
-    /// while a command on either is ending.
-    pub(crate) fn has_broken_sub_buffers(&self) -> bool {
-        self.platform() == "rusticl" && self.driver_version().starts_with("22.")
-            || self.pocl_version().is_some_and(|major| major >= 7)
-    }
-
-    fn is_nvidia(&self) -> bool {
-        self.platform().starts_with("NVIDIA")
-    }
-
-    fn pocl_version(&self) -> Option<u32> {
-        let major = self.driver_version().split('.').next()?.parse().ok();
-        major.filter(|_| self.platform() == "Portable Computing Language")
-    }
-
-    /// Such a driver crashes when a box or an image is copied to or from a sub-buffer.
-    pub(crate) fn copies_shapes_only_whole(&self) -> bool {
-        self.pocl_version().is_some_and(|major| major < 7)
-    }
-
-    /// Such a driver crashes if sub-buffers are deleted at the wrong time or in the wrong order.
-    pub(crate) fn needs_sub_buffers_kept(&self) -> bool {
-        self.is_nvidia()
-    }
-
-    /// Such a driver aborts when one kernel runs twice at once, once with an offset or a very wide grid and once not.
-    pub(crate) fn needs_a_build_for_each_kind_of_grid(&self) -> bool {
-        self.pocl_version().is_some_and(|major| matches!(major, 4 | 5))
-    }
-
-    /// NVIDIA's driver takes a fifth longer over a launch when it has to choose the local size.
-    pub(crate) fn favourite_group(&self) -> Option<usize> {
-        self.is_nvidia().then_some(256)
     }
 
     fn rank(&self) -> impl Ord + use<> {

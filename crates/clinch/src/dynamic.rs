@@ -97,16 +97,15 @@ impl fmt::Display for Role {
 
 impl Program {
     /// What the driver's information says about a kernel's parameters. A pointer to `const` is [`Role::In`] and any
-    /// other [`Role::InOut`]. One whose type has no size, such as `void`, points to bytes.
+    /// other [`Role::InOut`]. A pointer to `void` points to bytes.
+    ///
+    /// It is an error if the size of a parameter's type cannot be learnt, as for a struct in a program from
+    /// [`load_binary`](crate::Context::load_binary). [`dynamic_kernel`](Self::dynamic_kernel) lets you state it.
     pub fn roles(&self, kernel: &str) -> Result<Vec<Role>> {
         let unknown =
             || Error::unsupported("argument information for this program, so the roles must be given");
-        let role = |argument: &crate::driver::ArgumentInfo| {
-            let unsupported =
-                || Error::unsupported(format!("`{}` as a parameter in clinch", argument.type_name));
-            natural_role(self, argument)?.ok_or_else(unsupported)
-        };
-        self.arguments(kernel)?.ok_or_else(unknown)?.iter().map(role).collect()
+        let arguments = self.arguments(kernel)?.ok_or_else(unknown)?;
+        arguments.iter().enumerate().map(|(index, argument)| natural_role(kernel, index, argument)).collect()
     }
 
     /// Declares a kernel whose parameters have these roles.

@@ -1,13 +1,15 @@
 //! Everything that can go wrong, and what to do about it.
 
 use clinch_sys as cl;
-use std::ops::Range;
+use std::{fmt, ops::Range};
 
 /// The result of a clinch call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call or a command failed. Each message names the cause and what to do.
-#[derive(Clone, Debug, thiserror::Error)]
+///
+/// `Debug` shows the same message, so a `main` that returns the error prints something readable.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The system has no OpenCL loader.
@@ -194,6 +196,19 @@ pub enum Error {
         /// Its status code.
         code: i32,
     },
+
+    /// The process is the child of a `fork` that came after OpenCL was first used. Drivers do not survive that.
+    #[error(
+        "OpenCL cannot be used in a process that was forked after its first use; fork before that, or start a \
+         new program"
+    )]
+    Forked,
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

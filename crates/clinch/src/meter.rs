@@ -107,7 +107,7 @@ impl Meter {
             Operation::Transfer(transfer) => self.downloaded.add(transfer.bytes()),
             Operation::Copy { bytes, .. } => self.copied.add(*bytes),
             Operation::CopyRect { size, .. } => self.copied.add(size.iter().product()),
-            Operation::Fill { bytes, .. } => self.filled.add(bytes.len()),
+            Operation::Fill { bytes, .. } | Operation::Repeat { bytes, .. } => self.filled.add(bytes.len()),
             _ => {}
         }
     }

@@ -2,9 +2,10 @@
 
 use crate::{
     Context, Result,
+    driver::process,
     schedule::{
-        self, Command, Dependencies, Dependency, HOST_STEPS, Listener, Scheduler, Ticket, Work, block_on,
-        block_until, catch,
+        self, Command, Dependencies, Dependency, Listener, Scheduler, Step, Ticket, Work, block_on,
+        block_until,
     },
     sync::{Instant, Mutex, thread},
 };
@@ -66,8 +67,10 @@ impl Pending<()> {
     ) -> Self {
         let completer = scheduler.gate();
         let pending = Self::of(scheduler, completer.command.clone());
-        // Without a thread the completer is dropped, which fails the command.
-        let _ = schedule::spawn(role, move || completer.finish(work()));
+        if !process::is_forked() {
+            // Without a thread the completer is dropped, which fails the command.
+            let _ = schedule::spawn(role, move || completer.finish(work()));
+        }
         pending
     }
 }
@@ -163,10 +166,7 @@ impl<T: Send + 'static> Pending<T> {
             *filled.lock() = Some(value);
             Ok(())
         };
-        let work = Work::Host(Box::new(|completer| {
-            HOST_STEPS.run(|| completer.finish(catch(run).and_then(|ran| ran)))
-        }));
-        Self::with(scheduler, scheduler.hold(work, after, Ticket::default()), slot)
+        Self::with(scheduler, scheduler.hold(Work::Step(Step::new(run)), after, Ticket::default()), slot)
     }
 }
 

@@ -27,7 +27,7 @@ use crate::{
     memory::{Object, Region, Use},
     schedule::{Work, without_waiting},
 };
-use std::{ffi::c_void, ptr};
+use std::{ffi::c_void, ptr, sync::Arc};
 
 /// Memory to lend, and what the borrower may do with it.
 pub struct Loan<'a> {
@@ -83,12 +83,13 @@ pub struct Handles {
 struct Return<'a> {
     context: &'a Context,
     uses: &'a [Use<'a>],
+    memory: Vec<Arc<Memory>>,
 }
 
 impl Drop for Return<'_> {
     fn drop(&mut self) {
         let core = &self.context.core;
-        let marker = Work::device(&core.compute, Operation::Marker);
+        let marker = Work::device(&core.compute, Operation::Marker(std::mem::take(&mut self.memory)));
         if let Err(error) = without_waiting(|| core.submit(self.uses, 0, marker)) {
             core.ledger.lose(error);
         }
@@ -112,11 +113,12 @@ impl Context {
         let mut memory = Vec::new();
         for (index, loan) in loans.iter().enumerate() {
             loan.region.ensure_in(self, || format!("loan {index}"))?;
+            loan.region.object.make_room_for(&loan.region.bytes);
             memory.push(loan.region.memory_at_start()?);
             loan.region.prepare()?;
         }
         let (core, uses) = (&self.core, loans.each_ref().map(Loan::access));
-        let ahead = core.submit(&uses, 0, Work::device(&core.compute, Operation::Marker))?;
+        let ahead = core.submit(&uses, 0, Work::device(&core.compute, Operation::Marker(Vec::new())))?;
         if ahead.place().is_none() {
             if ahead.is_gated() {
                 return Err(Error::WouldDeadlock);
@@ -131,7 +133,8 @@ impl Context {
             device: core.device.id.raw.0,
             queue: core.compute.raw_queue(),
         };
-        let returned = Return { context: self, uses: &uses };
+        let returned =
+            Return { context: self, uses: &uses, memory: memory.iter().flatten().cloned().collect() };
         let result = borrower(
             handles,
             std::array::from_fn(|index| memory[index].as_ref().map_or(ptr::null_mut(), |lent| lent.raw())),
@@ -149,10 +152,9 @@ impl Context {
     /// finished.
     pub unsafe fn adopt_buffer<T: Element>(&self, memory: *mut c_void) -> Result<Buffer<T>> {
         // SAFETY: the caller vouches for the handle.
-        let (memory, size) = unsafe { Memory::adopt(&self.core.raw, memory) }?;
-        let memory = std::sync::Arc::new(memory);
+        let memory = unsafe { Memory::adopt(&self.core.raw, memory) }?;
         self.core.pool.commit(&memory, true)?;
-        Buffer::<u8>::of(Object::adopted(self, memory, size)).cast()
+        Buffer::<u8>::of(Object::adopted(self, memory)).cast()
     }
 
     /// A future for a `cl_event`, of a command or a user event. Commands can depend on it through
@@ -165,7 +167,7 @@ impl Context {
         // SAFETY: the caller vouches for the handle.
         let event = unsafe { Event::adopt(&self.core.raw, event) }?;
         Ok(Pending::on_thread(&self.core.scheduler, "event", move || {
-            event.wait("").map_err(|error| match error {
+            event.wait_for_foreign().map_err(|error| match error {
                 Error::CommandFailed { code, .. } => Error::host(format!(
                     "an adopted event failed with {}; see its owner",
                     crate::error::status(code)
@@ -198,7 +200,7 @@ impl ContextBuilder {
             return Err(Error::unsupported("OpenCL 1.2"));
         }
         // SAFETY: as above.
-        let raw = unsafe { driver::Context::adopt(context, device.id) }?;
+        let raw = unsafe { driver::Context::adopt(context, device.id, &device.info) }?;
         self.open_in(device, raw)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! The locks ignore poisoning: no user code runs under them, so a panic never leaves their data half changed.
 
+#![allow(clippy::disallowed_types, reason = "this is the one module that may use the standard locks")]
+
 use std::{sync::PoisonError, time::Duration};
 pub(crate) use std::{
     sync::{MutexGuard, OnceLock, atomic},
@@ -46,3 +48,6 @@ impl Condvar {
         self.0.notify_one();
     }
 }
+
+/// A lock in a `static`, which outlives every context. It is never held while waiting for anything.
+pub(crate) type ProcessMutex<T> = Mutex<T>;

@@ -8,7 +8,11 @@ use crate::{
     schedule::Command,
     sync::Mutex,
 };
-use std::{marker::PhantomData, sync::Arc};
+use std::{
+    marker::PhantomData,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+};
 
 /// Transfers of slices that stay borrowed until the scope ends, from [`Context::scope`].
 pub struct Scope<'env> {
@@ -59,8 +63,13 @@ impl<'env> Scope<'env> {
     }
 
     fn start(&self, access: Use<'_>, offset: usize, host: HostSpan) -> Result<()> {
-        let transfer =
-            access.object.context.core.transfer(access, Shape::Linear(offset), host, Owner::Caller)?;
+        let core = &access.object.context.core;
+        let start = || core.transfer(access, Shape::Linear(offset), host, Owner::Caller);
+        // Nothing in there should unwind. If it does, the transfer may have started, and the borrow must outlast it.
+        let transfer = panic::catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(|panic| {
+            self.transfers.lock().extend(core.scheduler.outstanding());
+            panic::resume_unwind(panic)
+        })?;
         let mut transfers = self.transfers.lock();
         if transfers.len() == transfers.capacity() {
             transfers.retain(|earlier| !earlier.has_succeeded());

@@ -3,14 +3,16 @@
 use super::{DeviceSlice, detour::copy_bytes};
 use crate::{
     Element, Error, Pending, Readable, Result,
-    driver::Operation,
+    driver::{Memory, Operation},
     memory::{Operand, Region, Use},
     schedule::{Command, Work},
 };
-use std::ops::RangeBounds;
+use std::{ops::RangeBounds, sync::Arc};
 
 /// The longest pattern that OpenCL fills with.
 const LONGEST_PATTERN: usize = 128;
+/// Other patterns are uploaded up to this size, and then doubled on the device.
+const SEED_BYTES: usize = 64 << 10;
 
 impl<T: Element> DeviceSlice<T> {
     /// Sets every element to `value`.
@@ -20,24 +22,26 @@ impl<T: Element> DeviceSlice<T> {
             return Ok(self.pending(Command::done()));
         };
         let repeats = |len: &usize| element.chunks(*len).all(|chunk| chunk == &element[..*len]);
-        let lengths =
-            (0..=element.len().trailing_zeros().min(LONGEST_PATTERN.ilog2())).rev().map(|power| 1 << power);
-        let Some(len) = lengths.into_iter().find(repeats) else { return self.fill_by_doubling(value) };
+        // The driver wants a pattern whose length is a power of two that divides the range's start and length.
+        let longest = (element.len() | region.bytes.start | LONGEST_PATTERN).trailing_zeros();
+        let Some(len) = (0..=longest).rev().map(|power| 1 << power).find(repeats) else {
+            return self.fill_by_copying(value, memory);
+        };
         let fill = Operation::Fill { memory, bytes: region.bytes.clone(), pattern: element[..len].into() };
         self.compute(&[region.overwritten()], fill)
     }
 
     /// For elements such as `[f32; 3]`, which OpenCL cannot fill with.
-    fn fill_by_doubling(&mut self, value: T) -> Result<Pending<()>> {
-        let mut filled = self.len().min((64 << 10) / size_of::<T>() + 1);
-        let seeded = self.slice_mut(..filled)?.write(vec![value; filled])?;
-        let mut last = self.pending(seeded.command().clone());
-        while filled < self.len() {
-            let more = filled.min(self.len() - filled);
-            last = self.copy_within(..more, filled)?;
-            filled += more;
-        }
-        Ok(last)
+    fn fill_by_copying(&self, value: T, memory: Arc<Memory>) -> Result<Pending<()>> {
+        let seed = self.context().upload(vec![value; self.len().min(SEED_BYTES.div_ceil(size_of::<T>()))])?;
+        let (from, to) = (seed.region(), self.region());
+        let repeat = Operation::Repeat {
+            seed: from.object.memory().expect("the seed has elements").clone(),
+            seed_bytes: from.bytes.len(),
+            memory,
+            bytes: to.bytes.clone(),
+        };
+        self.compute(&[from.read(), to.overwritten()], repeat)
     }
 
     /// Copies from a buffer, view or mirror of this length in the same context.

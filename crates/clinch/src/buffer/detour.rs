@@ -36,7 +36,7 @@ pub(crate) fn copy_shaped(
 fn stand_in(region: &Region<'_>) -> Result<Option<Buffer<u8>>> {
     let context = &region.object.context;
     let needed = region.object.memory().is_some_and(|memory| memory.is_part())
-        && context.device().copies_shapes_only_whole();
+        && context.device().info.quirks.copies_shapes_only_whole;
     needed.then(|| context.buffer(region.bytes.len())).transpose()
 }
 

@@ -5,7 +5,7 @@ use crate::{
     Element, Error, Result,
     driver::{Handle, MapMode},
     memory::{Mapping, Object, Operand, Region},
-    schedule::{Command, Listener},
+    schedule::{Command, Dependencies, Listener},
 };
 use std::{
     future::poll_fn,
@@ -54,12 +54,31 @@ impl<'a> Opening<'a> {
         self.enter()
     }
 
-    pub(crate) async fn open<T: Element>(self) -> Result<ReadGuard<'a, T>> {
-        let mut listener = Listener::default();
-        for command in &self.commands {
-            poll_fn(|context| command.poll(&mut listener, context.waker())).await;
+    /// Calls `start` now if there is room among the work in flight, and otherwise when the future has waited for
+    /// some. So it never blocks, and futures that are dropped cannot pile commands up. The future's borrow keeps the
+    /// region as it is meanwhile.
+    pub(crate) fn when_there_is_room<T: Element>(
+        region: Region<'a>,
+        mode: MapMode,
+        start: impl Fn(&Region<'a>, MapMode) -> Result<Self> + Send,
+    ) -> impl Future<Output = Result<ReadGuard<'a, T>>> + Send {
+        let (context, bytes) = (&region.object.context, Mapping::host_bytes(&region));
+        let started = context.core.ledger.budget.has_room(bytes).then(|| start(&region, mode));
+        async move {
+            if started.is_none() && context.ready_for(bytes).await.is_err() {
+                // Work behind a gate fills the limit. This access may pass it, once it would not join that work.
+                let (access, mut earlier) = (
+                    if mode == MapMode::Read { region.read() } else { region.updated() },
+                    Dependencies::new(),
+                );
+                // If the access is refused, starting it says why.
+                let _ = access.gather(&mut earlier);
+                all_done(earlier.iter().map(|earlier| &earlier.command).collect()).await;
+            }
+            let opening = started.unwrap_or_else(|| start(&region, mode))?;
+            all_done(opening.commands.iter().collect()).await;
+            opening.enter()
         }
-        self.enter()
     }
 
     fn enter<T: Element>(self) -> Result<ReadGuard<'a, T>> {
@@ -74,6 +93,13 @@ impl<'a> Opening<'a> {
         }
         let (start, len) = (Handle(start.cast()), self.bytes / size_of::<T>());
         Ok(ReadGuard { start, len, _unmapper: self.unmapper, element: PhantomData })
+    }
+}
+
+async fn all_done(commands: Vec<&Arc<Command>>) {
+    let mut listener = Listener::default();
+    for command in commands {
+        poll_fn(|context| command.poll(&mut listener, context.waker())).await;
     }
 }
 
@@ -147,16 +173,15 @@ impl<T: Element> DeviceSlice<T> {
         Ok(unsafe { guard.into_edit() })
     }
 
-    /// [`map`](Self::map) as a future. The map starts now.
+    /// [`map`](Self::map) as a future. The map starts now, or at the limit on work in flight when there is room.
     pub fn map_async(&self) -> impl Future<Output = Result<ReadGuard<'_, T>>> + Send {
-        let opening = Opening::map(&self.region(), MapMode::Read);
-        async { opening?.open().await }
+        Opening::when_there_is_room(self.region(), MapMode::Read, Opening::map)
     }
 
-    /// [`map_mut`](Self::map_mut) as a future. The map starts now.
+    /// [`map_mut`](Self::map_mut) as a future. It starts as [`map_async`](Self::map_async) does.
     pub fn map_mut_async(&mut self) -> impl Future<Output = Result<EditGuard<'_, T>>> + Send {
-        let opening = Opening::map(&Self::region(self), MapMode::Edit);
+        let opening = Opening::when_there_is_room(Self::region(self), MapMode::Edit, Opening::map);
         // SAFETY: the map is for editing, and `self` is borrowed exclusively.
-        async { opening?.open().await.map(|guard| unsafe { guard.into_edit() }) }
+        async { opening.await.map(|guard| unsafe { guard.into_edit() }) }
     }
 }

@@ -153,7 +153,7 @@ impl<T: Element> DeviceSlice<T> {
         self.slice_mut(..copy.len())?.copy_from(&copy).map(|_| changed)
     }
 
-    fn transfer_rect<H>(
+    fn transfer_rect<H: HostSource>(
         &self,
         here: Rect,
         mut lent: Lent<H>,

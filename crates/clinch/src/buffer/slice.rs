@@ -4,7 +4,7 @@ use super::{Buffer, View, ViewMut};
 use crate::{
     Context, Element, Error, Pending, Readable, Result, Writable,
     memory::{Object, Operand, Region},
-    schedule::{Command, Dependency, Work},
+    schedule::Command,
 };
 use std::{
     marker::PhantomData,
@@ -58,11 +58,10 @@ impl<T: Element> DeviceSlice<T> {
     }
 
     /// Holds every later command on this buffer back until `event` is done: a [`Gate`](crate::Gate), a host
-    /// step, or a command of any context. If that fails, they do too.
+    /// step, or a command of any context. If that fails, they do too. Once the program has been given that
+    /// error, overwriting the whole buffer makes it good again.
     pub fn hold_until<U>(&mut self, event: &Pending<U>) -> Result<()> {
-        let after = Dependency { command: event.command().clone(), needs_result: true };
-        let untouched = Region::new(&self.window.object, 0..0).updated();
-        self.context().core.submit_after(&[untouched], Some(after), 0, Work::Join).map(drop)
+        self.region().hold_until(event.command())
     }
 
     pub(super) fn pending(&self, command: Arc<Command>) -> Pending<()> {

@@ -18,7 +18,7 @@ impl<T: Element> DeviceSlice<T> {
         self.write_lent(Lent::source(data))
     }
 
-    pub(super) fn write_lent<H>(&mut self, lent: Lent<H>) -> Result<Pending<H>> {
+    pub(super) fn write_lent<H: HostSource>(&mut self, lent: Lent<H>) -> Result<Pending<H>> {
         Error::unless_equal(lent.span.len() / size_of::<T>(), self.len())?;
         lent.transfer(self.region().overwritten(), Shape::Linear(self.window.bytes.start))
     }

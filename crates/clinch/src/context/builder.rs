@@ -111,7 +111,7 @@ impl ContextBuilder {
     /// Opens the context.
     pub fn open(self) -> Result<Context> {
         let device = self.device.clone().map_or_else(Device::best, Ok)?;
-        let raw = driver::Context::new(device.id, device.info.platform)?;
+        let raw = driver::Context::new(device.id, &device.info)?;
         self.open_in(device, raw)
     }
 

@@ -3,14 +3,14 @@
 use super::ContextBuilder;
 use crate::{
     Device, DeviceKind, Result,
-    driver::{self, Queue},
+    driver::{self, Queue, process},
     image::Samplers,
     memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
     meter::Meter,
     program::Cache,
     schedule::{
-        self, Budget, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, SubmitGuard, SubmitLock,
-        Ticket, Work,
+        self, Budget, Caller, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, SubmitGuard,
+        SubmitLock, Ticket, Work,
     },
     sync::Mutex,
 };
@@ -95,6 +95,22 @@ impl Core {
         self.order(uses, also, ticket, &mut work).inspect_err(|_| self.ledger.budget.give_back(ticket))
     }
 
+    /// Submits one of the commands of [`submit_several`](Self::submit_several).
+    pub(crate) fn submit_uncounted(&self, uses: &[Use<'_>], mut work: Work) -> Result<Arc<Command>> {
+        self.order(uses, None, Ticket::default(), &mut work)
+    }
+
+    /// Admits a call that needs several commands. `submit` submits those uncounted, and gives the ones that end the
+    /// work. The result is done when they are.
+    pub(crate) fn submit_several(
+        &self,
+        submit: impl FnOnce() -> Result<Vec<Dependency>>,
+    ) -> Result<Arc<Command>> {
+        let ticket = self.scheduler.admit(0)?;
+        let last = submit().inspect_err(|_| self.ledger.budget.give_back(ticket))?;
+        Ok(self.scheduler.hold(Work::Join, last.into(), ticket))
+    }
+
     /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
     /// command that would conflict.
     fn order(
@@ -152,6 +168,9 @@ fn gather(uses: &[Use<'_>], after: &mut Dependencies) -> Result<bool> {
 impl Drop for Core {
     fn drop(&mut self) {
         let (scheduler, pinned) = (self.scheduler.clone(), self.pinned.clone());
+        if process::ensure_usable().is_err() {
+            return std::mem::forget((scheduler, pinned));
+        }
         let samplers = std::mem::take(&mut self.samplers);
         let close = move || {
             scheduler.close();
@@ -159,7 +178,8 @@ impl Drop for Core {
             drop(samplers);
         };
         // The work in flight may be waiting for this very thread.
-        if schedule::in_background() || self.scheduler.outstanding().iter().any(|command| command.is_gated())
+        if Caller::current() != Caller::Program
+            || self.scheduler.outstanding().iter().any(|command| command.is_gated())
         {
             let _ = schedule::spawn("close", close);
         } else {

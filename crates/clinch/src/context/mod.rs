@@ -9,8 +9,9 @@ pub use builder::ContextBuilder;
 pub use lane::Lane;
 
 use crate::{
-    Counters, Device, Element, Pending, Pinned, Result, Timing,
-    schedule::{Dependency, Listener, without_waiting},
+    Counters, Device, Element, Error, Pending, Pinned, Result, Timing,
+    driver::process,
+    schedule::{Caller, Dependency, Listener, without_waiting},
 };
 use std::{future::poll_fn, sync::Arc};
 
@@ -80,23 +81,37 @@ impl Context {
     }
 
     /// Waits for everything submitted so far, and reports the oldest failure that nothing else has.
+    ///
+    /// Inside a host step, or the destructor of a transfer's host memory, it leaves out what could be waiting for the
+    /// caller: steps that the caller did not start, closed gates, and the commands behind those.
     pub fn finish(&self) -> Result<()> {
-        self.core.scheduler.drain();
-        self.core.ledger.report()
+        if Caller::current() == Caller::Library {
+            return Err(Error::invalid(
+                "`finish` was called from a waker, where it would wait for itself; await `finish_async`",
+            ));
+        }
+        self.core.scheduler.finish(self.core.scheduler.to_finish()?)
     }
 
     /// [`finish`](Self::finish) as a future.
     pub fn finish_async(&self) -> Pending<()> {
-        let outstanding = self.core.scheduler.outstanding().into_iter();
-        let after = outstanding.map(|command| Dependency { command, needs_result: false }).collect();
-        let ledger = self.core.ledger.clone();
-        Pending::step(&self.core.scheduler, after, move || ledger.report())
+        let (scheduler, finishing) = (self.core.scheduler.clone(), self.core.scheduler.to_finish());
+        let commands = finishing.iter().flat_map(|finishing| finishing.commands.iter().cloned());
+        let after = commands.map(|command| Dependency { command, needs_result: false }).collect();
+        Pending::step(&self.core.scheduler, after, move || scheduler.finish(finishing?))
     }
 
     /// Drops this handle without blocking. The future ends as [`finish`](Self::finish) does, and if this was the
-    /// last handle, everything has been released by then.
+    /// last handle, everything has been released by then. Inside a host step, releasing waits for that step, and the
+    /// future does not wait for the releasing.
     pub fn close(self) -> Pending<()> {
-        Pending::on_thread(&self.core.scheduler.clone(), "close", move || self.finish())
+        let (finishing, caller) = (self.core.scheduler.to_finish(), Caller::current());
+        // Steps that follow the future are no part of the work that it waits for.
+        Pending::on_thread(&self.core.scheduler.detached(), "close", move || {
+            let finished = self.core.scheduler.finish(finishing?);
+            caller.run(|| drop(self));
+            finished
+        })
     }
 
     /// Ends when the next launch, or a transfer of up to an eighth of the limit on bytes in flight, would not
@@ -117,7 +132,7 @@ impl Context {
     /// Ends when a transfer of this many bytes would not have to wait.
     pub fn ready_for(&self, bytes: usize) -> impl Future<Output = Result<()>> + Send + use<> {
         let (scheduler, mut listener) = (self.core.scheduler.clone(), Listener::default());
-        poll_fn(move |context| scheduler.poll_room(bytes, &mut listener, context.waker()))
+        poll_fn(move |context| scheduler.poll_room(bytes, &mut listener, context.waker()).map_ok(drop))
     }
 
     /// The common part of the `try_` forms.
@@ -127,6 +142,7 @@ impl Context {
         data: H,
         call: impl FnOnce(H) -> Result<T>,
     ) -> Result<Attempt<T, H>> {
+        process::ensure_usable()?;
         if !self.core.ledger.budget.has_room(bytes) {
             return Ok(Attempt::Full(data));
         }
@@ -135,8 +151,10 @@ impl Context {
 
     /// Gives the pools' memory back to the driver.
     pub fn trim(&self) {
-        self.core.pool.trim_to(0);
-        self.core.pinned.trim_to(0);
+        if !process::is_forked() {
+            self.core.pool.trim_to(0);
+            self.core.pinned.trim_to(0);
+        }
     }
 
     /// What the context has done and holds.
@@ -150,6 +168,9 @@ impl Context {
     /// ```
     pub fn counters(&self) -> Counters {
         let Core { ledger, pool, pinned, .. } = &*self.core;
+        if process::is_forked() {
+            return ledger.meter.totals();
+        }
         let (commands, bytes) = ledger.budget.in_flight();
         Counters {
             device_bytes: pool.held_bytes(),
@@ -173,6 +194,6 @@ impl Context {
     /// # Ok::<(), clinch::Error>(())
     /// ```
     pub fn take_timings(&self) -> Vec<Timing> {
-        self.core.ledger.meter.take_timings()
+        if process::is_forked() { Vec::new() } else { self.core.ledger.meter.take_timings() }
     }
 }

@@ -1,7 +1,7 @@
 //! An OpenCL context and the one device of it that clinch uses.
 
-use super::{Api, DeviceId, Handle};
-use crate::{Error, Result};
+use super::{Api, DeviceId, DeviceInfo, Handle, Quirks, process};
+use crate::{DeviceKind, Error, Result};
 use clinch_sys::*;
 use std::ptr;
 
@@ -10,23 +10,32 @@ owned!(Reference, clReleaseContext);
 pub(crate) struct Context {
     reference: Reference,
     pub(crate) device: DeviceId,
+    pub(super) quirks: Quirks,
+    pub(super) on_cpu: bool,
+    pub(super) alignment: usize,
 }
 
 impl Context {
-    pub(crate) fn new(device: DeviceId, platform: Handle) -> Result<Self> {
-        let api = device.api;
+    fn own(reference: Reference, device: DeviceId, info: &DeviceInfo) -> Self {
+        process::exit_first();
+        let on_cpu = info.kind == DeviceKind::Cpu;
+        Self { reference, device, quirks: info.quirks, on_cpu, alignment: info.alignment }
+    }
+
+    pub(crate) fn new(device: DeviceId, info: &DeviceInfo) -> Result<Self> {
+        let (api, platform) = (device.api, info.platform);
         let properties =
             [CL_CONTEXT_PLATFORM as cl_context_properties, platform.0 as cl_context_properties, 0];
         // SAFETY: the property list ends in 0, and the device is of that platform.
         let raw = unsafe {
             create!(api, clCreateContext(properties.as_ptr(), 1, &device.raw.0, None, ptr::null_mut()))
         }?;
-        Ok(Self { reference: Reference { api, raw: Handle(raw) }, device })
+        Ok(Self::own(Reference { api, raw: Handle(raw) }, device, info))
     }
 
     /// # Safety
     /// `raw` must be a live context of the same loader as `device`.
-    pub(crate) unsafe fn adopt(raw: cl_context, device: DeviceId) -> Result<Self> {
+    pub(crate) unsafe fn adopt(raw: cl_context, device: DeviceId, info: &DeviceInfo) -> Result<Self> {
         let api = device.api;
         // SAFETY: the caller vouches for the handle.
         unsafe { call!(api, clRetainContext(raw)) }?;
@@ -35,7 +44,7 @@ impl Context {
         if !devices.contains(&device.raw.0.addr()) {
             return Err(Error::invalid("the device is not in the context; pass one of CL_CONTEXT_DEVICES"));
         }
-        Ok(Self { reference, device })
+        Ok(Self::own(reference, device, info))
     }
 
     pub(super) fn api(&self) -> Api {

@@ -1,6 +1,6 @@
 //! Platforms, devices and what they can do.
 
-use super::{Api, Handle};
+use super::{Api, Handle, Quirks};
 use crate::{DeviceKind, Result};
 use clinch_sys::*;
 use std::ptr;
@@ -22,6 +22,7 @@ pub(crate) struct DeviceInfo {
     pub(crate) kind: DeviceKind,
     pub(crate) available: bool,
     pub(crate) compute_units: u32,
+    pub(super) address_bits: u32,
     pub(crate) memory: u64,
     pub(crate) largest_allocation: u64,
     pub(crate) local_memory: u64,
@@ -31,6 +32,7 @@ pub(crate) struct DeviceInfo {
     pub(crate) images: bool,
     pub(crate) largest_image_2d: [usize; 3],
     pub(crate) largest_image_3d: [usize; 3],
+    pub(crate) quirks: Quirks,
 }
 
 /// Calls a `clGet*IDs` function twice: for the count, then for the handles.
@@ -82,7 +84,7 @@ impl DeviceId {
             bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
             _ => DeviceKind::Accelerator,
         };
-        Ok(DeviceInfo {
+        let info = DeviceInfo {
             platform,
             name: ask(CL_DEVICE_NAME)?.text(),
             platform_name: ask_platform(CL_PLATFORM_NAME)?.text(),
@@ -93,6 +95,7 @@ impl DeviceId {
             kind,
             available: flag(CL_DEVICE_AVAILABLE)?,
             compute_units: ask(CL_DEVICE_MAX_COMPUTE_UNITS)?.value(),
+            address_bits: ask(CL_DEVICE_ADDRESS_BITS)?.value(),
             memory: ask(CL_DEVICE_GLOBAL_MEM_SIZE)?.value(),
             largest_allocation: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?.value(),
             local_memory: ask(CL_DEVICE_LOCAL_MEM_SIZE)?.value(),
@@ -106,6 +109,8 @@ impl DeviceId {
                 size(CL_DEVICE_IMAGE3D_MAX_HEIGHT)?,
                 size(CL_DEVICE_IMAGE3D_MAX_DEPTH)?,
             ],
-        })
+            quirks: Quirks::default(),
+        };
+        Ok(DeviceInfo { quirks: Quirks::of(&info), ..info })
     }
 }

@@ -28,6 +28,10 @@ impl Setting {
         }
     }
 
+    pub(super) fn memory(&self) -> Option<&Arc<Memory>> {
+        if let Self::Memory(memory) = self { memory.as_ref() } else { None }
+    }
+
     /// Tells the values of one parameter apart, without keeping an object alive. `None` if it cannot.
     fn identity(&self) -> Option<u64> {
         match self {
@@ -61,6 +65,8 @@ impl Setting {
 
 struct Instance {
     kernel: Kernel,
+    /// The [copy](super::program_copies) of the program that it is from.
+    copy: usize,
     /// What each argument was last set to.
     arguments: Vec<Option<u64>>,
 }
@@ -95,15 +101,17 @@ pub(crate) struct Launch {
 
 impl Launch {
     /// # Safety
-    /// The slot's handles and pointers must be valid.
+    /// The slot's wait list must be live events, and its place for an event null or writable.
     #[inline]
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
         let Instances { name, by_lane, program } = &*self.kernel;
         let mut place = by_lane[self.lane % by_lane.len()].lock();
-        let Instance { kernel, arguments } = match &mut *place {
-            Some(instance) => instance,
-            empty => empty.insert(Instance {
-                kernel: program.kernel(name)?,
+        let copy = slot.queue.program_copy();
+        let Instance { kernel, arguments, .. } = match &mut *place {
+            Some(instance) if instance.copy == copy => instance,
+            other => other.insert(Instance {
+                kernel: program.kernel_of_copy(&slot.queue.context, copy, name)?,
+                copy,
                 arguments: vec![None; self.settings.len()],
             }),
         };
@@ -115,7 +123,7 @@ impl Launch {
                 *remembered = identity;
             }
         }
-        let Slot { api, queue, waits, list, event } = slot;
+        let (api, queue, Slot { waits, list, event, .. }) = (slot.api(), slot.queue.raw(), slot);
         let offset = if self.offset == [0; 3] { ptr::null() } else { self.offset.as_ptr() };
         let local = self.local.as_ref().map_or(ptr::null(), |local| local.as_ptr());
         let (dimensions, global) = (self.dimensions as u32, self.global.as_ptr());

@@ -4,7 +4,7 @@
 macro_rules! raw_call {
     ($api:expr, $name:ident($($argument:expr),* $(,)?)) => {
         match $api.$name {
-            Some(function) => Ok(function($($argument),*)),
+            Some(function) => $crate::driver::process::enter().map(|_inside| function($($argument),*)),
             None => Err($crate::Error::unsupported(stringify!($name))),
         }
     };
@@ -61,21 +61,30 @@ macro_rules! owned {
 
 mod context;
 mod device;
-mod kept_parts;
+mod event;
+mod family;
+mod image;
 mod launch;
 mod memory;
 mod operation;
+mod pieces;
+pub(crate) mod process;
 mod program;
+mod program_copies;
 mod queue;
+mod quirks;
 mod transfer;
 
 pub(crate) use context::Context;
 pub(crate) use device::{DeviceId, DeviceInfo};
+pub(crate) use event::{Event, Status};
+pub(crate) use image::{ImageFormat, Pixels, Sampler};
 pub(crate) use launch::{Instances, Launch, Setting};
-pub(crate) use memory::{Charge, ImageFormat, Memory, Sampler};
-pub(crate) use operation::{MapMode, Operation};
-pub(crate) use program::{ArgumentInfo, KernelLimits, Program, Space};
-pub(crate) use queue::{Event, Queue, Status};
+pub(crate) use memory::{Charge, Memory};
+pub(crate) use operation::{MapMode, Mapped, Operation};
+pub(crate) use program::{ArgumentInfo, KernelLimits, Measured, Program, Space};
+pub(crate) use queue::Queue;
+pub(crate) use quirks::{Quirks, SubBuffers};
 pub(crate) use transfer::{Direction, HostSpan, Layout, Shape, Transfer};
 
 use crate::{Error, Result};

@@ -1,6 +1,6 @@
 //! Every command that clinch enqueues, as data, so that it can be held back on the host.
 
-use super::{Direction, Handle, Launch, Layout, Memory, Transfer, queue::Slot};
+use super::{Direction, Handle, Launch, Layout, Memory, Pixels, Setting, Transfer, queue::Slot};
 use crate::Result;
 use clinch_sys::*;
 use smallvec::SmallVec;
@@ -17,9 +17,19 @@ pub(crate) enum MapMode {
     Overwrite,
 }
 
+/// Where a mapping lies in the host's address space.
+#[derive(Clone, Copy)]
+pub(crate) struct Mapped {
+    /// The first byte that was asked for.
+    pub(crate) start: Handle,
+    /// The first byte that the driver mapped, which may be earlier.
+    base: Handle,
+}
+
 #[allow(clippy::large_enum_variant, reason = "boxing a launch would cost every launch an allocation")]
 pub(crate) enum Operation {
-    Marker,
+    /// With the memory that commands before it use, which clinch did not enqueue.
+    Marker(Vec<Arc<Memory>>),
     Launch(Launch),
     Transfer(Transfer),
     Fill {
@@ -27,9 +37,16 @@ pub(crate) enum Operation {
         bytes: Range<usize>,
         pattern: SmallVec<[u8; 16]>,
     },
+    /// Fills `bytes` with the first `seed_bytes` of `seed`, over and over.
+    Repeat {
+        seed: Arc<Memory>,
+        seed_bytes: usize,
+        memory: Arc<Memory>,
+        bytes: Range<usize>,
+    },
     ClearImage {
         image: Arc<Memory>,
-        size: [usize; 3],
+        pixels: Pixels,
     },
     Copy {
         memory: [Arc<Memory>; 2],
@@ -43,17 +60,17 @@ pub(crate) enum Operation {
     },
     CopyImage {
         images: [Arc<Memory>; 2],
-        size: [usize; 3],
+        pixels: Pixels,
     },
     BufferToImage {
         buffer: Arc<Memory>,
         offset: usize,
         image: Arc<Memory>,
-        size: [usize; 3],
+        pixels: Pixels,
     },
     ImageToBuffer {
         image: Arc<Memory>,
-        size: [usize; 3],
+        pixels: Pixels,
         buffer: Arc<Memory>,
         offset: usize,
     },
@@ -62,12 +79,12 @@ pub(crate) enum Operation {
         memory: Arc<Memory>,
         bytes: Range<usize>,
         mode: MapMode,
-        address: Arc<OnceLock<Handle>>,
+        address: Arc<OnceLock<Mapped>>,
     },
     /// Does nothing if the map was never enqueued.
     Unmap {
         memory: Arc<Memory>,
-        address: Arc<OnceLock<Handle>>,
+        address: Arc<OnceLock<Mapped>>,
     },
     /// Makes a driver that allocates lazily find the memory now.
     Commit {
@@ -80,11 +97,11 @@ impl Operation {
     /// What errors and profiles call this command.
     pub(crate) fn name(&self) -> &str {
         match self {
-            Self::Marker => "marker",
+            Self::Marker(_) => "marker",
             Self::Launch(launch) => launch.kernel.name(),
             Self::Transfer(Transfer { direction: Direction::Up, .. }) => "upload",
             Self::Transfer(_) => "download",
-            Self::Fill { .. } | Self::ClearImage { .. } => "fill",
+            Self::Fill { .. } | Self::Repeat { .. } | Self::ClearImage { .. } => "fill",
             Self::Copy { .. } | Self::CopyRect { .. } | Self::CopyImage { .. } => "copy",
             Self::BufferToImage { .. } | Self::ImageToBuffer { .. } => "copy",
             Self::Map { .. } => "map",
@@ -93,12 +110,34 @@ impl Operation {
         }
     }
 
+    #[inline]
+    pub(super) fn for_each_memory<'a>(&'a self, mut visit: impl FnMut(&'a Arc<Memory>)) {
+        match self {
+            Self::Launch(launch) => launch.settings.iter().filter_map(Setting::memory).for_each(visit),
+            Self::Marker(all) => all.iter().for_each(visit),
+            Self::Copy { memory: both, .. }
+            | Self::CopyRect { memory: both, .. }
+            | Self::CopyImage { images: both, .. } => both.iter().for_each(visit),
+            Self::Repeat { seed: one, memory: other, .. }
+            | Self::BufferToImage { buffer: one, image: other, .. }
+            | Self::ImageToBuffer { image: one, buffer: other, .. } => {
+                [one, other].into_iter().for_each(visit)
+            }
+            Self::Transfer(Transfer { memory, .. })
+            | Self::Fill { memory, .. }
+            | Self::ClearImage { image: memory, .. }
+            | Self::Map { memory, .. }
+            | Self::Unmap { memory, .. }
+            | Self::Commit { memory, .. } => visit(memory),
+        }
+    }
+
+    /// Makes one call to the driver, so the operation must have no [pieces](Self::pieces).
+    ///
     /// # Safety
-    /// The slot's handles and pointers must be valid.
+    /// The slot's wait list must be live events, and its place for an event null or writable.
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
-        let Slot { api, queue, waits, list, event } = slot;
-        let corner = [0_usize; 3];
-        let corner = corner.as_ptr();
+        let (api, queue, Slot { waits, list, event, .. }) = (slot.api(), slot.queue.raw(), slot);
         macro_rules! enqueue {
             ($name:ident($($argument:expr),*)) => {
                 // SAFETY: `self` keeps the objects alive, and the driver copies arrays and patterns at once.
@@ -106,8 +145,9 @@ impl Operation {
             };
         }
         match self {
-            Self::Marker => enqueue!(clEnqueueMarkerWithWaitList()),
-            // SAFETY: the caller vouches for the slot.
+            Self::Marker(_) => enqueue!(clEnqueueMarkerWithWaitList()),
+            Self::Repeat { .. } => unreachable!("a repetition is enqueued as its pieces"),
+            // SAFETY: the slot is passed on unchanged, and this function asks the same of it.
             Self::Launch(launch) => unsafe { launch.enqueue(slot) },
             // SAFETY: as above.
             Self::Transfer(transfer) => unsafe { transfer.enqueue(slot) },
@@ -115,8 +155,14 @@ impl Operation {
                 let start = pattern.as_ptr().cast();
                 enqueue!(clEnqueueFillBuffer(memory.raw(), start, pattern.len(), bytes.start, bytes.len()))
             }
-            Self::ClearImage { image, size } => {
-                enqueue!(clEnqueueFillImage(image.raw(), [0_u32; 4].as_ptr().cast(), corner, size.as_ptr()))
+            Self::ClearImage { image, pixels: Pixels { origin, size, .. } } => {
+                let black = [0_u32; 4];
+                enqueue!(clEnqueueFillImage(
+                    image.raw(),
+                    black.as_ptr().cast(),
+                    origin.as_ptr(),
+                    size.as_ptr()
+                ))
             }
             Self::Copy { memory: [from, to], offsets, bytes } => {
                 enqueue!(clEnqueueCopyBuffer(from.raw(), to.raw(), offsets[0], offsets[1], *bytes))
@@ -134,34 +180,43 @@ impl Operation {
                     target.slice_pitch
                 ))
             }
-            Self::CopyImage { images: [from, to], size } => {
-                enqueue!(clEnqueueCopyImage(from.raw(), to.raw(), corner, corner, size.as_ptr()))
+            Self::CopyImage { images: [from, to], pixels: Pixels { origin, size, .. } } => {
+                enqueue!(clEnqueueCopyImage(
+                    from.raw(),
+                    to.raw(),
+                    origin.as_ptr(),
+                    origin.as_ptr(),
+                    size.as_ptr()
+                ))
             }
-            Self::BufferToImage { buffer, offset, image, size } => {
+            Self::BufferToImage { buffer, offset, image, pixels: Pixels { origin, size, .. } } => {
                 enqueue!(clEnqueueCopyBufferToImage(
                     buffer.raw(),
                     image.raw(),
                     *offset,
-                    corner,
+                    origin.as_ptr(),
                     size.as_ptr()
                 ))
             }
-            Self::ImageToBuffer { image, size, buffer, offset } => {
+            Self::ImageToBuffer { image, pixels: Pixels { origin, size, .. }, buffer, offset } => {
                 enqueue!(clEnqueueCopyImageToBuffer(
                     image.raw(),
                     buffer.raw(),
-                    corner,
+                    origin.as_ptr(),
                     size.as_ptr(),
                     *offset
                 ))
             }
             Self::Map { memory, bytes, mode, address } => {
+                // The one driver that needs this maps without copying, so it costs nothing.
+                let widens = slot.queue.context.quirks.maps_only_whole_buffers;
                 let flags = match mode {
                     MapMode::Read => CL_MAP_READ,
-                    MapMode::Edit => CL_MAP_READ | CL_MAP_WRITE,
-                    MapMode::Overwrite => CL_MAP_WRITE_INVALIDATE_REGION,
+                    MapMode::Overwrite if !widens => CL_MAP_WRITE_INVALIDATE_REGION,
+                    MapMode::Edit | MapMode::Overwrite => CL_MAP_READ | CL_MAP_WRITE,
                 };
-                let (memory, start, len) = (memory.raw(), bytes.start, bytes.len());
+                let (start, len) = if widens { (0, memory.size) } else { (bytes.start, bytes.len()) };
+                let memory = memory.raw();
                 // SAFETY: `self` keeps the object alive.
                 let mapped = unsafe {
                     create!(
@@ -169,11 +224,12 @@ impl Operation {
                         clEnqueueMapBuffer(queue, memory, CL_FALSE, flags, start, len, waits, list, event)
                     )
                 }?;
-                address.get_or_init(|| Handle(mapped));
+                let start = Handle(mapped.wrapping_byte_add(bytes.start - start));
+                address.get_or_init(|| Mapped { start, base: Handle(mapped) });
                 Ok(())
             }
             Self::Unmap { memory, address } => match address.get() {
-                Some(address) => enqueue!(clEnqueueUnmapMemObject(memory.raw(), address.0)),
+                Some(address) => enqueue!(clEnqueueUnmapMemObject(memory.raw(), address.base.0)),
                 None => enqueue!(clEnqueueMarkerWithWaitList()),
             },
             Self::Commit { memory, keep_contents } => {

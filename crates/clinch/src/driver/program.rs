@@ -1,10 +1,14 @@
 //! Building programs, and what the driver knows about their kernels.
 
-use super::{Api, Context, DeviceId, Handle};
-use crate::{Error, Result, error::status};
+use super::{Api, Context, DeviceId, Handle, process, program_copies};
+use crate::{Error, Result, error::status, sync::Mutex};
 use clinch_sys::*;
 use serde::{Deserialize, Serialize};
-use std::{ffi::CString, ptr};
+use std::{
+    collections::hash_map::{Entry, HashMap},
+    ffi::CString,
+    ptr,
+};
 
 owned!(Reference, clReleaseProgram);
 owned!(Kernel, clReleaseKernel);
@@ -12,12 +16,15 @@ owned!(Kernel, clReleaseKernel);
 pub(crate) struct Program {
     reference: Reference,
     device: DeviceId,
+    /// By their [numbers](program_copies).
+    copies: Mutex<HashMap<usize, Program>>,
 }
 
 /// Where a kernel parameter points, or what else it is.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Space {
     Global,
+    Constant,
     Local,
     Value,
     ReadImage,
@@ -32,6 +39,16 @@ pub(crate) struct ArgumentInfo {
     pub(crate) type_name: String,
     pub(crate) space: Space,
     pub(crate) constant: bool,
+    /// What the compiler says about a type that is not built in. The driver does not give this.
+    pub(crate) measured: Option<Measured>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Measured {
+    Void,
+    /// Another name for the built-in type at this position in `ElementType::built_in`.
+    BuiltIn(usize),
+    Sized(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +57,13 @@ pub(crate) struct KernelLimits {
     pub(crate) largest_group: usize,
     pub(crate) required_group: Option<[usize; 3]>,
     pub(crate) local_memory: u64,
+}
+
+/// A type's name without the star of a pointer, or the access qualifier that some drivers give an image.
+fn bare(type_name: &str) -> &str {
+    let qualifiers = ["__read_only ", "__write_only ", "__read_write "];
+    let name = qualifiers.iter().find_map(|qualifier| type_name.strip_prefix(qualifier)).unwrap_or(type_name);
+    name.strip_suffix('*').unwrap_or(name).trim_end()
 }
 
 fn c_string(what: &str, text: &str) -> Result<CString> {
@@ -72,12 +96,15 @@ impl Program {
 
     fn build(context: &Context, raw: cl_program, options: &str) -> Result<Self> {
         let (api, device) = (context.api(), context.device);
-        let program = Self { reference: Reference { api, raw: Handle(raw) }, device };
+        let program =
+            Self { reference: Reference { api, raw: Handle(raw) }, device, copies: Mutex::default() };
         let options = c_string("build options", options)?;
         // SAFETY: one device of the program's context, and a string that ends in NUL.
-        match unsafe {
+        let built = unsafe {
             call!(api, clBuildProgram(raw, 1, &device.raw.0, options.as_ptr(), None, ptr::null_mut()))
-        } {
+        };
+        process::exit_first();
+        match built {
             Err(Error::Driver {
                 code: code @ (CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BUILD_OPTIONS), ..
             }) => {
@@ -92,7 +119,7 @@ impl Program {
     }
 
     pub(crate) fn log(&self) -> Result<String> {
-        let Self { reference, device } = self;
+        let Self { reference, device, .. } = self;
         Ok(query!(reference.api, clGetProgramBuildInfo(reference.raw(), device.raw.0, CL_PROGRAM_BUILD_LOG))?
             .text())
     }
@@ -120,7 +147,23 @@ impl Program {
             .ok_or_else(|| Error::unsupported("program binaries"))
     }
 
-    pub(super) fn kernel(&self, name: &str) -> Result<Kernel> {
+    pub(super) fn kernel_of_copy(&self, context: &Context, number: usize, name: &str) -> Result<Kernel> {
+        if number == 0 {
+            return self.kernel(name);
+        }
+        match self.copies.lock().entry(number) {
+            Entry::Occupied(copy) => copy.get().kernel(name),
+            Entry::Vacant(place) => match program_copies::renamed(self.binary()?, number) {
+                // SAFETY: the driver has just made the binary, and only the name in its header differs.
+                Some(binary) => {
+                    place.insert(unsafe { Self::from_binary(context, &binary, "") }?).kernel(name)
+                }
+                None => self.kernel(name),
+            },
+        }
+    }
+
+    fn kernel(&self, name: &str) -> Result<Kernel> {
         let (api, name) = (self.reference.api, c_string("kernel's name", name)?);
         // SAFETY: the program is built, and the name ends in NUL.
         let raw = unsafe { create!(api, clCreateKernel(self.reference.raw(), name.as_ptr())) }?;
@@ -142,9 +185,11 @@ impl Program {
     /// `None` if the driver kept no argument information, as some do for binaries.
     pub(crate) fn arguments(&self, name: &str) -> Result<Option<Vec<ArgumentInfo>>> {
         let kernel = self.kernel(name)?;
-        match (0..kernel.argument_count()?).map(|index| kernel.argument(index)).collect() {
+        // For such a binary, Intel's GPU driver invents types such as `__opaque_ptr;8`, with wrong qualifiers.
+        let is_invented = |argument: &ArgumentInfo| argument.type_name.starts_with("__opaque");
+        match (0..kernel.argument_count()?).map(|index| kernel.argument(index)).collect::<Result<Vec<_>>>() {
             Err(Error::Driver { code: CL_KERNEL_ARG_INFO_NOT_AVAILABLE, .. }) => Ok(None),
-            arguments => arguments.map(Some),
+            arguments => Ok(Some(arguments?).filter(|arguments| !arguments.iter().any(is_invented))),
         }
     }
 }
@@ -162,18 +207,23 @@ impl Kernel {
         let ask = |name| query!(self.api, clGetKernelArgInfo(self.raw(), index, name));
         let address = ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.value::<cl_uint>();
         let qualifiers = ask(CL_KERNEL_ARG_TYPE_QUALIFIER)?.value::<cl_bitfield>();
-        let space = match (ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.value(), address) {
+        let type_name = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
+        // Only an image has an access qualifier, whatever the driver says about a pointer.
+        let access = Some(ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.value()).filter(|_| !type_name.ends_with('*'));
+        let space = match (access.unwrap_or(CL_KERNEL_ARG_ACCESS_NONE), address) {
             (CL_KERNEL_ARG_ACCESS_READ_ONLY, _) => Space::ReadImage,
             (CL_KERNEL_ARG_ACCESS_WRITE_ONLY, _) => Space::WriteImage,
             (CL_KERNEL_ARG_ACCESS_READ_WRITE, _) => Space::ReadWriteImage,
-            (_, CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) => Space::Global,
+            (_, CL_KERNEL_ARG_ADDRESS_GLOBAL) => Space::Global,
+            (_, CL_KERNEL_ARG_ADDRESS_CONSTANT) => Space::Constant,
             (_, CL_KERNEL_ARG_ADDRESS_LOCAL) => Space::Local,
             _ => Space::Value,
         };
-        let type_name = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
         Ok(ArgumentInfo {
-            name: ask(CL_KERNEL_ARG_NAME)?.text(),
-            type_name: type_name.strip_suffix('*').unwrap_or(&type_name).trim_end().to_owned(),
+            // PoCL renames whatever shares its name with a built-in function, such as `step` or `length`.
+            name: ask(CL_KERNEL_ARG_NAME)?.text().trim_start_matches("_cl_").to_owned(),
+            type_name: bare(&type_name).to_owned(),
+            measured: None,
             space,
             constant: qualifiers & cl_bitfield::from(CL_KERNEL_ARG_TYPE_CONST) != 0
                 || address == CL_KERNEL_ARG_ADDRESS_CONSTANT,

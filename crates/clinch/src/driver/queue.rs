@@ -1,28 +1,49 @@
-//! In-order command queues and their events.
+//! In-order command queues.
 
-use super::{Context, Handle, Operation, kept_parts::in_turn};
-use crate::Result;
+use super::{
+    Api, Context, Event, Handle, Operation, Status, SubBuffers,
+    family::{Lease, in_turn},
+    process,
+    program_copies::CopyNumber,
+};
+use crate::{
+    Error, Result,
+    sync::{Mutex, ProcessMutex},
+};
 use clinch_sys::*;
-
-use std::{ptr, sync::Arc, thread, time::Duration};
+use std::{
+    collections::BTreeMap,
+    mem, ptr,
+    sync::{Arc, OnceLock},
+};
 
 owned!(Reference, clReleaseCommandQueue);
-owned!(Event, clReleaseEvent);
 
 pub(crate) struct Queue {
     reference: Reference,
+    /// Those of the commands since the last event. The next event takes them over.
+    leases: Mutex<Vec<Lease>>,
+    program_copy: OnceLock<CopyNumber>,
     /// A driver may abort the commands of a context that is released first.
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
 }
+
+/// Every queue in the process, by its handle, for the exit handler. No driver is called under this lock.
+static QUEUES: ProcessMutex<BTreeMap<usize, (Handle, Arc<Context>)>> = ProcessMutex::new(BTreeMap::new());
 
 /// The last three parameters of every `clEnqueue*` call, with its queue.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
-    pub(super) api: super::Api,
-    pub(super) queue: cl_command_queue,
+pub(super) struct Slot<'a> {
+    pub(super) queue: &'a Queue,
     pub(super) waits: cl_uint,
     pub(super) list: *const cl_event,
     pub(super) event: *mut cl_event,
+}
+
+impl Slot<'_> {
+    pub(super) fn api(&self) -> Api {
+        self.queue.context.api()
+    }
 }
 
 impl Queue {
@@ -32,44 +53,122 @@ impl Queue {
         // SAFETY: the device is in the context.
         let raw =
             unsafe { create!(api, clCreateCommandQueue(context.raw(), context.device.raw.0, properties)) }?;
-        Ok(Self { reference: Reference { api, raw: Handle(raw) }, context: context.clone() })
+        QUEUES.lock().insert(raw.addr(), (Handle(raw), context.clone()));
+        Ok(Self {
+            reference: Reference { api, raw: Handle(raw) },
+            leases: Mutex::default(),
+            program_copy: OnceLock::new(),
+            context: context.clone(),
+        })
     }
 
     pub(crate) fn raw(&self) -> cl_command_queue {
         self.reference.raw()
     }
 
+    #[inline]
+    pub(super) fn program_copy(&self) -> usize {
+        match self.context.quirks.needs_a_program_for_each_queue {
+            true => self.program_copy.get_or_init(CopyNumber::take).get(),
+            false => 0,
+        }
+    }
+
+    #[inline]
+    fn needs_leases(&self) -> bool {
+        matches!(self.context.quirks.sub_buffers, SubBuffers::Fragile | SubBuffers::FragileWithHiddenOnes)
+    }
+
     /// Enqueues a command without an event.
+    ///
+    /// After [`Error::CommandFailed`] a part of it may run. After any other error nothing was enqueued.
     #[inline]
     pub(crate) fn enqueue(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<()> {
-        let (Operation::Launch(launch), []) = (operation, after) else {
-            return self.enqueue_into(operation, after, ptr::null_mut());
-        };
-        // The commonest command by far takes the shortest way.
-        let slot = Slot {
-            api: self.context.api(),
-            queue: self.raw(),
-            waits: 0,
-            list: ptr::null(),
-            event: ptr::null_mut(),
-        };
-        // SAFETY: the queue outlives the call.
-        in_turn(|| unsafe { launch.enqueue(slot) })
+        if !self.needs_leases() {
+            return self.enqueue_pieces(operation, after, false).map(drop);
+        }
+        let mut leases = Vec::new();
+        let enqueued = in_turn(operation, &mut leases, || self.enqueue_pieces(operation, after, false));
+        if !leases.is_empty() {
+            self.leases.lock().append(&mut leases);
+        }
+        enqueued.map(drop)
     }
 
+    /// Like `enqueue`, with an event.
     pub(crate) fn enqueue_with_event(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<Event> {
-        let mut event = ptr::null_mut();
-        self.enqueue_into(operation, after, &mut event)?;
-        Ok(Event { api: self.context.api(), raw: Handle(event) })
+        let enqueue = || Ok(self.enqueue_pieces(operation, after, true)?.expect("an event was asked for"));
+        if !self.needs_leases() {
+            return enqueue();
+        }
+        let mut leases = mem::take(&mut *self.leases.lock());
+        let enqueued: Result<Event> = in_turn(operation, &mut leases, enqueue);
+        if enqueued.is_err() {
+            self.leases.lock().append(&mut leases);
+        }
+        enqueued.map(|event| event.with_leases(leases))
     }
 
-    fn enqueue_into(&self, operation: &Operation, after: &[Arc<Event>], event: *mut cl_event) -> Result<()> {
-        let waits: Vec<cl_event> = after.iter().map(|event| event.raw()).collect();
-        let list = if waits.is_empty() { ptr::null() } else { waits.as_ptr() };
-        let slot =
-            Slot { api: self.context.api(), queue: self.raw(), waits: waits.len() as cl_uint, list, event };
-        // SAFETY: the queue, the list and the place for the event all outlive the call.
-        in_turn(|| unsafe { operation.enqueue(slot) })
+    #[inline]
+    fn enqueue_pieces(
+        &self,
+        whole: &Operation,
+        after: &[Arc<Event>],
+        with_event: bool,
+    ) -> Result<Option<Event>> {
+        let pieces = whole.pieces();
+        let Some((first, rest)) = pieces.as_ref().and_then(|pieces| pieces.split_first()) else {
+            return self.enqueue_one(whole, after, with_event);
+        };
+        let first = self.enqueue_one(first, after, with_event)?;
+        let mut last = None;
+        for piece in rest {
+            last = self.enqueue_one(piece, &[], with_event).map_err(|error| self.half_done(whole, &error))?;
+        }
+        Ok(match last {
+            Some(last) => Some(last.started_by(first)),
+            None => first,
+        })
+    }
+
+    /// The caller will take its host memory back, so this waits for the pieces that the driver has taken.
+    #[cold]
+    fn half_done(&self, whole: &Operation, refusal: &Error) -> Error {
+        let _ = self.finish_commands();
+        let code = match refusal {
+            Error::Driver { code, .. } => *code,
+            _ => CL_MEM_OBJECT_ALLOCATION_FAILURE,
+        };
+        Error::CommandFailed { command: format!("a piece of `{}`", whole.name()), code }
+    }
+
+    #[inline]
+    fn enqueue_one(
+        &self,
+        operation: &Operation,
+        after: &[Arc<Event>],
+        with_event: bool,
+    ) -> Result<Option<Event>> {
+        let with_event = with_event
+            || self.context.quirks.fills_need_events
+                && matches!(operation, Operation::Fill { .. } | Operation::ClearImage { .. });
+        let (waits, mut event): (Vec<cl_event>, cl_event) =
+            (after.iter().map(|event| event.raw()).collect(), ptr::null_mut());
+        let slot = Slot {
+            queue: self,
+            waits: waits.len() as cl_uint,
+            list: if waits.is_empty() { ptr::null() } else { waits.as_ptr() },
+            event: if with_event { &raw mut event } else { ptr::null_mut() },
+        };
+        // SAFETY: `after` keeps the listed events alive, and the place for the new one outlives the call.
+        unsafe {
+            match operation {
+                // The commonest command by far takes the shortest way.
+                Operation::Launch(launch) => launch.enqueue(slot),
+                other => other.enqueue(slot),
+            }
+        }?;
+        Ok(with_event.then(|| Event::own(self.context.api(), event)))
     }
 
     pub(crate) fn flush(&self) -> Result<()> {
@@ -78,80 +177,53 @@ impl Queue {
     }
 
     pub(crate) fn finish(&self) -> Result<()> {
+        let _ended_afterwards = mem::take(&mut *self.leases.lock());
+        self.finish_commands()
+    }
+
+    fn finish_commands(&self) -> Result<()> {
         // SAFETY: the queue is alive.
         unsafe { call!(self.context.api(), clFinish(self.raw())) }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Status {
-    Unfinished,
-    Complete,
-    Failed(cl_int),
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if !process::is_forked() {
+            QUEUES.lock().remove(&self.raw().addr());
+        }
+    }
 }
 
-impl Event {
-    /// # Safety
-    /// `raw` must be a live event of the same loader as `context`.
-    pub(crate) unsafe fn adopt(context: &Context, raw: cl_event) -> Result<Self> {
-        let api = context.api();
-        // SAFETY: the caller vouches for the handle.
-        unsafe { call!(api, clRetainEvent(raw)) }?;
-        Ok(Self { api, raw: Handle(raw) })
-    }
+pub(super) fn any_on_cpu() -> bool {
+    QUEUES.lock().values().any(|(_, context)| context.on_cpu)
+}
 
-    /// A poll, which orders nothing: follow it with `wait` before using a result.
-    pub(crate) fn status(&self) -> Result<Status> {
-        let mut status: cl_int = 0;
-        let (name, place) = (CL_EVENT_COMMAND_EXECUTION_STATUS, (&raw mut status).cast());
-        // SAFETY: the event is alive, and its status is one `cl_int`.
-        unsafe {
-            call!(self.api, clGetEventInfo(self.raw(), name, size_of::<cl_int>(), place, ptr::null_mut()))
-        }?;
-        Ok(match status {
-            CL_COMPLETE => Status::Complete,
-            ..0 => Status::Failed(status),
-            _ => Status::Unfinished,
-        })
-    }
-
-    /// Blocks until the command has finished. Success does not show that the command had any.
-    pub(crate) fn synchronize(&self) -> Result<()> {
-        // SAFETY: the list is one live event.
-        unsafe { call!(self.api, clWaitForEvents(1, &self.raw.0)) }
-    }
-
-    /// Blocks until the command has finished, and names it by `command` if it failed.
-    pub(crate) fn wait(&self, command: &str) -> Result<()> {
-        let waited = self.synchronize();
-        // Some drivers return success from the wait for a command that failed.
-        match self.status() {
-            Ok(Status::Failed(code)) => Err(crate::Error::CommandFailed { command: command.into(), code }),
-            status => waited.and(status.map(drop)),
-        }
-    }
-
-    /// After a failed wait: returns once the driver has let go of the command's host memory. A driver that keeps
-    /// refusing to answer has lost its context, and runs nothing any more.
-    pub(crate) fn outlast(&self) {
-        let mut refusals = 0;
-        while refusals < 1000 {
-            match self.status() {
-                Ok(Status::Unfinished) => {}
-                Ok(_) => return,
-                Err(_) => refusals += 1,
+/// A test of whether a command that was enqueued before this call, on any queue, has yet to finish.
+///
+/// # Safety
+/// No other thread may release a queue during this call.
+pub(super) unsafe fn unfinished_commands() -> impl FnMut() -> bool {
+    let queues: Vec<_> = QUEUES.lock().values().map(|(queue, context)| (*queue, context.api())).collect();
+    let mark = |(Handle(queue), api): (Handle, Api)| {
+        let mut marker = ptr::null_mut();
+        // SAFETY: a queue leaves the list before it is released, and the wait list is empty.
+        unsafe { call!(api, clEnqueueMarkerWithWaitList(queue, 0, ptr::null(), &mut marker)) }.ok()?;
+        let marker = Event::own(api, marker);
+        // SAFETY: as above.
+        unsafe { call!(api, clFlush(queue)) }.ok().map(|()| marker)
+    };
+    let mut markers: Vec<_> = queues.into_iter().filter_map(mark).collect();
+    move || {
+        markers.retain(|marker| match marker.status() {
+            Ok(Status::Unfinished) => true,
+            Ok(Status::Complete) => {
+                // A poll orders nothing, so it is followed by a wait.
+                let _ = marker.synchronize();
+                false
             }
-            if self.wait("").is_ok() {
-                return;
-            }
-            thread::sleep(Duration::from_millis(1));
-        }
-    }
-
-    /// When the command started and ended, in nanoseconds of the device's clock.
-    pub(crate) fn times(&self) -> Result<[u64; 2]> {
-        let ask =
-            |name| query!(self.api, clGetEventProfilingInfo(self.raw(), name)).map(|answer| answer.value());
-        Ok([ask(CL_PROFILING_COMMAND_START)?, ask(CL_PROFILING_COMMAND_END)?])
+            Ok(Status::Failed(_)) | Err(_) => false,
+        });
+        !markers.is_empty()
     }
 }

@@ -1,6 +1,6 @@
 //! Commands that move bytes between host memory and a memory object.
 
-use super::{Handle, Memory, queue::Slot};
+use super::{Handle, Memory, Pixels, queue::Slot};
 use crate::Result;
 use clinch_sys::*;
 use std::{ops::Range, sync::Arc};
@@ -55,6 +55,18 @@ pub(crate) struct Layout {
     pub(crate) slice_pitch: usize,
 }
 
+impl Layout {
+    /// The layout of a box that starts `corner` further on.
+    pub(super) fn from(self, corner: [usize; 3]) -> Self {
+        Self { origin: std::array::from_fn(|axis| self.origin[axis] + corner[axis]), ..self }
+    }
+
+    /// Where the box's first byte is.
+    pub(super) fn offset(self) -> usize {
+        self.origin[0] + self.origin[1] * self.row_pitch + self.origin[2] * self.slice_pitch
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Shape {
     /// The whole span, from this offset in a buffer.
@@ -62,7 +74,7 @@ pub(crate) enum Shape {
     /// A box whose rows are `size[0]` bytes long.
     Rect { device: Layout, host: Layout, size: [usize; 3] },
     /// A box of pixels, packed on the host.
-    Image { origin: [usize; 3], size: [usize; 3] },
+    Image(Pixels),
 }
 
 /// Whoever makes a transfer has checked that its shape lies inside the span.
@@ -79,14 +91,14 @@ impl Transfer {
     pub(crate) fn bytes(&self) -> usize {
         match self.shape {
             Shape::Rect { size, .. } => size.iter().product(),
-            Shape::Linear(_) | Shape::Image { .. } => self.host.len,
+            Shape::Linear(_) | Shape::Image(_) => self.host.len,
         }
     }
 
     /// # Safety
-    /// The slot's handles and pointers must be valid.
+    /// The slot's wait list must be live events, and its place for an event null or writable.
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
-        let Slot { api, queue, waits, list, event } = slot;
+        let (api, queue, Slot { waits, list, event, .. }) = (slot.api(), slot.queue.raw(), slot);
         let (memory, host) = (self.memory.raw(), self.host.start.0);
         macro_rules! either {
             ($write:ident, $read:ident, $($shape:expr),*) => {
@@ -114,7 +126,7 @@ impl Transfer {
                 host.row_pitch,
                 host.slice_pitch
             ),
-            Shape::Image { origin, size } => {
+            Shape::Image(Pixels { origin, size, .. }) => {
                 either!(clEnqueueWriteImage, clEnqueueReadImage, origin.as_ptr(), size.as_ptr(), 0, 0)
             }
         }

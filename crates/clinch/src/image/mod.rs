@@ -10,7 +10,7 @@ pub use sampler::{Edge, Filter, Sampler};
 use crate::{
     Context, DeviceSlice, Error, HostSource, HostTarget, Pending, Rect, Result,
     buffer::{End, copy_shaped, padded},
-    driver::{ImageFormat, Memory, Operation, Shape},
+    driver::{ImageFormat, Memory, Operation, Pixels, Shape},
     memory::{Lent, Object, Operand, Region, byte_len},
 };
 use std::{marker::PhantomData, sync::Arc};
@@ -47,6 +47,10 @@ pub struct Image<P, const D: usize> {
 
 crate::debug!([P, const D: usize] Image<P, D>, |image| size: image.size);
 
+fn pixel_box<P, const D: usize>(origin: [usize; D], size: [usize; D]) -> Pixels {
+    Pixels { origin: padded(origin, 0), size: padded(size, 1), bytes_each: size_of::<P>() }
+}
+
 fn ensure_images(context: &Context) -> Result<()> {
     if context.device().has_images() { Ok(()) } else { Err(Error::unsupported("images")) }
 }
@@ -76,7 +80,8 @@ impl Context {
         }
         let bytes = byte_len::<P>(size.iter().fold(1, |all, side| side.saturating_mul(all)))?;
         let allocate = || self.core.pool.allocate(bytes, |context| Memory::image(context, format, &size));
-        let object = Object::image(self, (bytes > 0).then(allocate).transpose()?, bytes, padded(size, 1));
+        let object =
+            Object::image(self, (bytes > 0).then(allocate).transpose()?, pixel_box::<P, D>([0; D], size));
         Ok(Image { object, size, format, pixel: PhantomData })
     }
 }
@@ -139,8 +144,8 @@ impl<P: Pixel, const D: usize> Image<P, D> {
     }
 
     fn shape(&self, origin: [usize; D], size: [usize; D]) -> Result<Shape> {
-        let (origin, size) = (padded(origin, 0), padded(size, 1));
-        Rect::ensure_inside(origin, size, padded(self.size, 1)).map(|()| Shape::Image { origin, size })
+        let pixels = pixel_box::<P, D>(origin, size);
+        Rect::ensure_inside(pixels.origin, pixels.size, padded(self.size, 1)).map(|()| Shape::Image(pixels))
     }
 
     /// Copies all the pixels of an image with the same size and channels.
@@ -150,23 +155,23 @@ impl<P: Pixel, const D: usize> Image<P, D> {
                 "the images differ in size or channels; copy through a buffer or a kernel",
             ));
         }
-        self.copy(&source.pixels(), &self.pixels(), |(from, _), (to, _), size| Operation::CopyImage {
+        self.copy(&source.pixels(), &self.pixels(), |(from, _), (to, _), pixels| Operation::CopyImage {
             images: [from, to],
-            size,
+            pixels,
         })
     }
 
     /// Sets all the pixels from a buffer that holds them row after row.
     pub fn copy_from_buffer(&mut self, source: &DeviceSlice<P>) -> Result<Pending<()>> {
-        self.copy(&source.region(), &self.pixels(), |(buffer, offset), (image, _), size| {
-            Operation::BufferToImage { buffer, offset, image, size }
+        self.copy(&source.region(), &self.pixels(), |(buffer, offset), (image, _), pixels| {
+            Operation::BufferToImage { buffer, offset, image, pixels }
         })
     }
 
     /// Copies all the pixels into a buffer, row after row.
     pub fn copy_to_buffer(&self, target: &mut DeviceSlice<P>) -> Result<Pending<()>> {
-        self.copy(&self.pixels(), &target.region(), |(image, _), (buffer, offset), size| {
-            Operation::ImageToBuffer { image, size, buffer, offset }
+        self.copy(&self.pixels(), &target.region(), |(image, _), (buffer, offset), pixels| {
+            Operation::ImageToBuffer { image, pixels, buffer, offset }
         })
     }
 
@@ -174,10 +179,12 @@ impl<P: Pixel, const D: usize> Image<P, D> {
         &self,
         source: &Region<'_>,
         target: &Region<'_>,
-        operation: impl FnOnce(End, End, [usize; 3]) -> Operation,
+        operation: impl FnOnce(End, End, Pixels) -> Operation,
     ) -> Result<Pending<()>> {
         source.ensure_in(&target.object.context, || "the source of the copy".into())?;
         Error::unless_equal(source.bytes.len() / size_of::<P>(), target.bytes.len() / size_of::<P>())?;
-        copy_shaped(source, target, true, |from, to| operation(from, to, padded(self.size, 1)))
+        copy_shaped(source, target, true, |from, to| {
+            operation(from, to, pixel_box::<P, D>([0; D], self.size))
+        })
     }
 }

@@ -3,10 +3,10 @@
 use super::{ElementType, Grid, value::Value};
 use crate::{
     Error, Program, Result,
-    driver::{ArgumentInfo, Instances, KernelLimits, Space},
+    driver::{ArgumentInfo, Instances, KernelLimits, Measured, Space},
     dynamic::Role,
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub(super) type Rule = Arc<dyn Fn(&Grid, &[Value<'_>]) -> Option<usize> + Send + Sync>;
 
@@ -15,8 +15,6 @@ pub(super) type Condition = Arc<dyn Fn(&Grid, &[Value<'_>]) -> bool + Send + Syn
 #[derive(Clone)]
 pub struct Declaration {
     pub(super) instances: Arc<Instances>,
-    /// For launches with an offset, a very wide grid, or both, if the driver needs those kept apart.
-    variants: Option<Arc<[OnceLock<Arc<Instances>>; 3]>>,
     pub(crate) roles: Vec<Role>,
     /// `None` stands for the default extent.
     pub(super) rules: Vec<Option<Rule>>,
@@ -35,7 +33,6 @@ impl Declaration {
         let limits = program.raw().limits(name)?;
         let declaration = Self {
             instances: Arc::new(Instances::new(program.raw().clone(), name)),
-            variants: program.context().device().needs_a_build_for_each_kind_of_grid().then(Arc::default),
             rules: vec![None; roles.len()],
             conditions: Vec::new(),
             names: arguments
@@ -43,7 +40,9 @@ impl Declaration {
             favourite_group: program
                 .context()
                 .device()
-                .favourite_group()
+                .info
+                .quirks
+                .favourite_group
                 .filter(|size| *size <= limits.largest_group),
             program: program.clone(),
             roles,
@@ -51,25 +50,11 @@ impl Declaration {
         };
         declaration.ensure_count(limits.arguments, declaration.roles.len(), "signature")?;
         for (index, (argument, role)) in arguments.into_iter().flatten().zip(&declaration.roles).enumerate() {
-            if let Some(problem) = conflict(program, argument, *role)? {
+            if let Some(problem) = conflict(argument, *role) {
                 return Err(declaration.mismatch(index, problem));
             }
         }
         Ok(declaration)
-    }
-
-    #[inline]
-    pub(super) fn instances_for(&self, grid: &Grid) -> Result<Arc<Instances>> {
-        let Some(variants) = &self.variants else { return Ok(self.instances.clone()) };
-        let wide = grid.global().iter().any(|side| *side >= usize::from(u16::MAX));
-        let Some(kind) = (2 * usize::from(wide) + usize::from(grid.offset() != [0; 3])).checked_sub(1) else {
-            return Ok(self.instances.clone());
-        };
-        if let Some(built) = variants[kind].get() {
-            return Ok(built.clone());
-        }
-        let built = Instances::new(self.program.variant(kind)?.raw().clone(), self.instances.name());
-        Ok(variants[kind].get_or_init(|| Arc::new(built)).clone())
     }
 
     pub(crate) fn ensure_count(&self, expected: usize, given: usize, list: &str) -> Result<()> {
@@ -86,46 +71,68 @@ impl Declaration {
     }
 
     pub(super) fn label(&self, index: usize) -> String {
-        match self.names.as_ref().and_then(|names| names.get(index)) {
-            Some(name) => format!("argument {index} (`{name}`)"),
-            None => format!("argument {index}"),
-        }
+        label(index, self.names.as_ref().and_then(|names| names.get(index)))
     }
 }
 
-/// The role that the driver's information allows for certain. `None` for what clinch cannot pass.
-pub(crate) fn natural_role(program: &Program, argument: &ArgumentInfo) -> Result<Option<Role>> {
-    let dimensions =
-        || match argument.type_name.trim_start_matches("__read_only ").trim_start_matches("__write_only ") {
-            "image2d_t" => Some(2),
-            "image3d_t" => Some(3),
-            _ => None,
-        };
-    let element =
-        || Ok::<_, Error>(program.element_type(&argument.type_name)?.unwrap_or(ElementType::sized(1)));
-    Ok(match argument.space {
-        Space::Global if argument.constant => Some(Role::In(element()?)),
-        Space::Global => Some(Role::InOut(element()?)),
-        Space::Local => Some(Role::Local(element()?)),
+fn label(index: usize, name: Option<&String>) -> String {
+    name.map_or_else(|| format!("argument {index}"), |name| format!("argument {index} (`{name}`)"))
+}
+
+/// The role that the driver's information allows for certain, or why there is none.
+pub(crate) fn natural_role(kernel: &str, index: usize, argument: &ArgumentInfo) -> Result<Role> {
+    let type_name = &argument.type_name;
+    let is_void = type_name == "void" || matches!(argument.measured, Some(Measured::Void));
+    let element = ElementType::of_parameter(argument).or(is_void.then(|| ElementType::sized(1)));
+    let problem = match role_with(argument, element.unwrap_or(ElementType::sized(1))) {
+        None => cannot_pass(argument),
+        Some(Role::In(_) | Role::InOut(_) | Role::Local(_) | Role::Scalar(_)) if element.is_none() => {
+            format!(
+                "the size of `{type_name}` is not known; state it in a typed signature, or with `dynamic_kernel`"
+            )
+        }
+        Some(role) => return Ok(role),
+    };
+    Err(Error::Signature { kernel: kernel.into(), argument: label(index, Some(&argument.name)), problem })
+}
+
+/// The parameter's role if it has elements of this type. `None` for what clinch cannot pass.
+fn role_with(argument: &ArgumentInfo, element: ElementType) -> Option<Role> {
+    let dimensions = match argument.type_name.as_str() {
+        "image2d_t" => Some(2),
+        "image3d_t" => Some(3),
+        _ => None,
+    };
+    match argument.space {
+        Space::Global | Space::Constant if argument.constant => Some(Role::In(element)),
+        Space::Global | Space::Constant => Some(Role::InOut(element)),
+        Space::Local => Some(Role::Local(element)),
         Space::Value if argument.type_name == "sampler_t" => Some(Role::Sampler),
         Space::Value if argument.type_name == "queue_t" => None,
-        Space::Value => Some(Role::Scalar(element()?)),
-        Space::ReadImage => dimensions().map(Role::InImage),
-        Space::WriteImage => dimensions().map(Role::OutImage),
+        Space::Value => Some(Role::Scalar(element)),
+        Space::ReadImage => dimensions.map(Role::InImage),
+        Space::WriteImage => dimensions.map(Role::OutImage),
         Space::ReadWriteImage => None,
-    })
+    }
+}
+
+fn cannot_pass(argument: &ArgumentInfo) -> String {
+    format!(
+        "clinch cannot pass this `{}`; use a buffer, or a read_only or write_only image",
+        argument.type_name
+    )
 }
 
 /// Why `declared` cannot stand for this parameter, if it cannot.
-fn conflict(program: &Program, argument: &ArgumentInfo, declared: Role) -> Result<Option<String>> {
+fn conflict(argument: &ArgumentInfo, declared: Role) -> Option<String> {
     use Role::*;
-    let type_name = &argument.type_name;
-    let Some(natural) = natural_role(program, argument)? else {
-        return Ok(Some(format!(
-            "clinch cannot pass this `{type_name}`; use a buffer, or a read_only or write_only image"
-        )));
+    let (type_name, known) = (&argument.type_name, ElementType::of_parameter(argument));
+    // Where the size is not known, the signature's is taken on trust.
+    let Some(natural) = role_with(argument, known.unwrap_or(ElementType::sized(declared.element_size())))
+    else {
+        return Some(cannot_pass(argument));
     };
-    Ok(match (declared, natural) {
+    match (declared, natural) {
         (In(_), InOut(_)) => {
             Some("`In` needs a pointer to `const`; add that to the kernel, or declare `InOut`".into())
         }
@@ -135,10 +142,9 @@ fn conflict(program: &Program, argument: &ArgumentInfo, declared: Role) -> Resul
         (In(ours) | Out(ours) | InOut(ours), In(theirs) | InOut(theirs))
         | (Local(ours), Local(theirs))
         | (Scalar(ours), Scalar(theirs)) => {
-            let known = program.element_type(type_name)?.is_some();
             let spelled =
                 if theirs.to_string() == *type_name { String::new() } else { format!(", which is {theirs}") };
-            (known && !ours.fits(theirs)).then(|| {
+            (!ours.fits(theirs)).then(|| {
                 format!(
                     "the kernel has `{type_name}`{spelled}, and the signature has {ours}; change one of them"
                 )
@@ -146,5 +152,5 @@ fn conflict(program: &Program, argument: &ArgumentInfo, declared: Role) -> Resul
         }
         _ if declared == natural => None,
         _ => Some(format!("the kernel has {natural}, and the signature has {declared}; change one of them")),
-    })
+    }
 }

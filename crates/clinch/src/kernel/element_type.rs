@@ -1,6 +1,9 @@
 //! Comparing Rust's types with OpenCL C's.
 
-use crate::Element;
+use crate::{
+    Element,
+    driver::{ArgumentInfo, Measured},
+};
 use std::{any::TypeId, fmt};
 
 /// OpenCL C's scalar types and their sizes, in the order of the list in `ElementType::of`.
@@ -48,7 +51,7 @@ impl ElementType {
         let width = match &name[base.len()..] {
             "" => 1,
             "3" => 4,
-            digits => digits.parse().ok().filter(|width| WIDTHS[1..].contains(width))?,
+            digits => *WIDTHS[1..].iter().find(|width| width.to_string() == digits)?,
         };
         if base == "half" {
             return Some(Self::sized(2 * width));
@@ -65,6 +68,15 @@ impl ElementType {
     /// Its size in bytes.
     pub fn size(self) -> usize {
         self.size
+    }
+
+    /// The type of a parameter, or of what it points to. `None` for `void`, and where there is no telling.
+    pub(crate) fn of_parameter(argument: &ArgumentInfo) -> Option<Self> {
+        match argument.measured {
+            None | Some(Measured::Void) => Self::named(&argument.type_name),
+            Some(Measured::BuiltIn(position)) => Self::named(&Self::built_in().nth(position)?),
+            Some(Measured::Sized(size)) => Some(Self::sized(size)),
+        }
     }
 
     /// Two built-in types must be the same. Of any other only the size is known.

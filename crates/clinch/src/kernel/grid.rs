@@ -1,6 +1,6 @@
 //! The work items of a launch.
 
-use crate::{Error, Result, buffer::padded};
+use crate::{Error, Result, buffer::padded, driver::Quirks};
 
 /// The work items of a launch, in one to three dimensions. A `usize` or an array converts into one.
 ///
@@ -97,6 +97,53 @@ impl Grid {
 
     pub(super) fn group_items(&self) -> Option<usize> {
         product(self.local?)
+    }
+
+    /// Whether an id, or the number of work items, needs more than 31 bits.
+    #[inline]
+    pub(super) fn is_huge(&self) -> bool {
+        self.span().is_none_or(|span| span > i32::MAX as usize)
+    }
+
+    /// Refuses a huge grid unless the driver is known to run it right, and states a local size for one that it is.
+    #[cold]
+    pub(super) fn fitted_if_huge(self, quirks: &Quirks, largest: usize, sides: [usize; 3]) -> Result<Self> {
+        let global = &self.global[..self.dimensions];
+        let (Some(ends), Some(items), Some(_)) = (self.ends(), self.items(), self.span()) else {
+            return Err(Error::invalid(format!(
+                "the ids of {:?} work items overflow; launch fewer",
+                self.global
+            )));
+        };
+        let is_wide = |number: usize| u32::try_from(number).is_err();
+        if ends.into_iter().any(is_wide) && !quirks.has_wide_ids
+            || is_wide(items) && quirks.counts_items_in_32_bits
+        {
+            return Err(Error::invalid(format!(
+                "the grid {global:?} reaches 2^32 work items, which this driver is not known to count correctly; \
+                 launch on parts of the data"
+            )));
+        }
+        // Drivers count groups in 32 bits, and one that chooses their size may choose 1.
+        let grid =
+            if is_wide(items) && self.local.is_none() { self.in_large_groups(largest, sides) } else { self };
+        if grid.groups().is_some_and(is_wide) {
+            return Err(Error::invalid(format!(
+                "the grid {global:?} has 2^32 work groups or more; use larger groups, or launch on parts of the data"
+            )));
+        }
+        Ok(grid)
+    }
+
+    fn in_large_groups(self, largest: usize, sides: [usize; 3]) -> Self {
+        let mut room = largest;
+        let local = std::array::from_fn(|axis| {
+            let fits = |side: &usize| self.global[axis].is_multiple_of(*side);
+            let side = (1..=room.min(sides[axis])).rev().find(fits).unwrap_or(1);
+            room /= side;
+            side
+        });
+        Self { local: Some(local), ..self }
     }
 
     /// Checks the grid against what a kernel and its device allow, and fills in a local size that the kernel requires.

@@ -1,6 +1,6 @@
 //! Checking a launch against its kernel's declaration, and submitting it.
 
-use super::{Declaration, Grid, value::Value};
+use super::{Declaration, Grid, copies::Steps, value::Value};
 use crate::{
     Error, Pending, Result,
     driver::{Launch, Operation, Setting},
@@ -10,6 +10,29 @@ use crate::{
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
+
+/// A buffer or an image among the arguments of a launch.
+pub(super) struct Operand<'a> {
+    pub(super) index: usize,
+    pub(super) region: &'a Region<'a>,
+    pub(super) role: Role,
+    /// For an `Out`, how many bytes the kernel is vouched to set.
+    pub(super) sets: Option<usize>,
+    /// Whether the kernel gets a [copy](super::copies) of it.
+    pub(super) is_copied: bool,
+}
+
+impl Operand<'_> {
+    /// How the launch uses `region`, which is this operand or a copy of it.
+    #[inline]
+    pub(super) fn access<'a>(&self, region: &Region<'a>) -> Use<'a> {
+        match (self.role, self.sets) {
+            (Role::In(_) | Role::InImage(_), _) => region.read(),
+            (_, Some(bytes)) => region.overwritten_up_to(bytes),
+            (_, None) => region.updated(),
+        }
+    }
+}
 
 impl Declaration {
     /// Without `check_extents`, the caller vouches that the kernel stays inside its arguments.
@@ -36,7 +59,7 @@ impl Declaration {
             )));
         }
 
-        let mut uses = SmallVec::<[Use<'_>; 4]>::new();
+        let mut operands = SmallVec::<[Operand<'_>; 4]>::new();
         let mut settings = SmallVec::new();
         let mut local_memory = self.limits.local_memory;
         for (index, (value, role)) in values.iter().zip(&self.roles).enumerate() {
@@ -47,8 +70,11 @@ impl Declaration {
             };
             settings.push(match value {
                 Value::Buffer(region) | Value::Image(region, _) => {
-                    uses.push(access(region, *role, extent.filter(|_| grid.offset() == [0; 3])));
-                    Setting::Memory(region.memory_at_start()?)
+                    let is_vouched_for = matches!(role, Role::Out(_)) && grid.offset() == [0; 3];
+                    let sets = extent.filter(|_| is_vouched_for).map(|len| len * role.element_size());
+                    let is_copied = !region.has_memory_at_start();
+                    operands.push(Operand { index, region, role: *role, sets, is_copied });
+                    Setting::Memory(if is_copied { None } else { region.memory_at_start()? })
                 }
                 Value::Sampler(sampler) => Setting::Sampler(sampler.raw.clone()),
                 Value::Scalar(bytes) => Setting::value(bytes),
@@ -65,17 +91,16 @@ impl Declaration {
                 format!("kernel `{name}` needs {local_memory} bytes of local memory; keep it within {limit}");
             return Err(Error::invalid(problem));
         }
-        if grid.span().is_none() {
-            return Err(Error::invalid(format!(
-                "the ids of {:?} work items overflow; launch fewer",
-                grid.global()
-            )));
-        }
+        let grid = match grid.is_huge() {
+            true => grid.fitted_if_huge(&device.quirks, self.limits.largest_group, device.largest_group)?,
+            false => grid,
+        };
 
-        let regions = || values.iter().filter_map(Value::region);
-        regions().try_for_each(Region::prepare)?;
+        let uses: SmallVec<[Use<'_>; 4]> =
+            operands.iter().map(|operand| operand.access(operand.region)).collect();
+        operands.iter().zip(&uses).try_for_each(|(operand, access)| operand.region.prepare_for(access))?;
         let launch = Launch {
-            kernel: self.instances_for(&grid)?,
+            kernel: self.instances.clone(),
             lane: lane.index,
             settings,
             dimensions: grid.dimensions(),
@@ -83,10 +108,11 @@ impl Declaration {
             offset: grid.offset(),
             local: grid.local().or_else(|| self.choose_group(&grid)),
         };
-        let command = core.submit(&uses, 0, Work::device(lane, Operation::Launch(launch)))?;
-        for (region, access) in regions().zip(&uses) {
-            region.note(access);
-        }
+        let command = match operands.iter().any(|operand| operand.is_copied) {
+            true => core.submit_several(|| Steps { context, lane }.launch_on_copies(launch, &operands)),
+            false => core.submit(&uses, 0, Work::device(lane, Operation::Launch(launch))),
+        }?;
+        operands.iter().zip(&uses).for_each(|(operand, access)| operand.region.note(access));
         Ok(Pending::of(&core.scheduler, command))
     }
 
@@ -134,18 +160,5 @@ impl Declaration {
             needed: needed.unwrap_or(usize::MAX).max(least),
             len,
         })
-    }
-}
-
-/// `written` is how many elements an `Out` is vouched to set.
-#[inline]
-fn access<'a>(region: &Region<'a>, role: Role, written: Option<usize>) -> Use<'a> {
-    match (role, written) {
-        (Role::In(_) | Role::InImage(_), _) => region.read(),
-        (Role::Out(element), Some(len)) => {
-            let start = region.bytes.start;
-            Region::new(region.object, start..start + len * element.size()).overwritten()
-        }
-        _ => region.updated(),
     }
 }

@@ -1,5 +1,6 @@
 //! Kernels with signatures.
 
+mod copies;
 mod declaration;
 mod element_type;
 mod grid;

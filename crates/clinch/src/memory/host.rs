@@ -1,8 +1,14 @@
 //! Host memory that a command can own while it is in flight.
 
-use crate::{Error, Result, driver::HostSpan, pending::Slot, schedule::Payload, sync::Mutex};
+use crate::{
+    Error, Result,
+    driver::HostSpan,
+    pending::Slot,
+    schedule::{Payload, Scheduler},
+    sync::Mutex,
+};
 use bytemuck::Pod;
-use std::sync::Arc;
+use std::{any::TypeId, sync::Arc};
 
 /// A type that can live on a device: any [`Pod`] with a size, such as `f32`, `[u8; 4]`, or a `#[repr(C)]` struct
 /// that derives it.
@@ -82,41 +88,78 @@ macro_rules! shared_sources {
 }
 shared_sources!(Vec<T>, Box<[T]>, super::Pinned<T>);
 
+/// Whether dropping `H` runs code of the program's.
+fn has_foreign_destructor<H: HostSource>() -> bool {
+    macro_rules! is_one_of {
+        ($($owner:ty),*) => { [$(TypeId::of::<$owner>()),*].contains(&TypeId::of::<H>()) };
+    }
+    type Pinned<H> = super::Pinned<<H as HostSource>::Item>;
+    !is_one_of!(Vec<H::Item>, Box<[H::Item]>, Pinned<H>, &'static [H::Item], Arc<[H::Item]>)
+        && !is_one_of!(Arc<Vec<H::Item>>, Arc<Box<[H::Item]>>, Arc<Pinned<H>>)
+}
+
 /// An owner that has been put where it no longer moves, shared by its command and its future.
 pub(crate) struct Lent<H> {
     pub(crate) slot: Slot<H>,
     pub(crate) span: HostSpan,
-    /// Keeps the owner alive. The future takes it back only after this has been called.
-    pub(crate) payload: Payload,
+    /// Tells the owner that the transfer has succeeded.
+    filled: Box<dyn FnOnce(&mut H) + Send>,
 }
 
-impl<H: Send + 'static> Lent<H> {
+/// A command's share of an owner.
+struct Share<H: HostSource> {
+    slot: Option<Slot<H>>,
+    /// Drops the owner, if that must not happen while commands are being completed.
+    scheduler: Option<Arc<Scheduler>>,
+}
+
+impl<H: HostSource> Drop for Share<H> {
+    fn drop(&mut self) {
+        if let (Some(owner), Some(scheduler)) = (self.slot.take().and_then(Arc::into_inner), &self.scheduler)
+        {
+            scheduler.dispose_of(owner);
+        }
+    }
+}
+
+impl<H: HostSource> Lent<H> {
     /// # Safety
     /// `bytes` must give memory that stays lent for as long as the owner is left alone.
     unsafe fn new(
         owner: H,
         bytes: impl FnOnce(&mut H) -> (*mut u8, usize),
-        filled: fn(&mut H, usize),
+        filled: impl FnOnce(&mut H) + Send + 'static,
     ) -> Self {
         let mut slot = Arc::new(Mutex::new(Some(owner)));
         let owner =
             Arc::get_mut(&mut slot).and_then(|slot| slot.get_mut().as_mut()).expect("the slot is new");
         let (start, len) = bytes(owner);
-        let kept = slot.clone();
-        let payload = Box::new(move || kept.lock().iter_mut().for_each(|owner| filled(owner, len)));
         // SAFETY: the payload keeps the owner in its slot, where nothing touches it until the command is over.
-        Self { slot, span: unsafe { HostSpan::new(start, len) }, payload }
+        Self { slot, span: unsafe { HostSpan::new(start, len) }, filled: Box::new(filled) }
     }
-}
 
-impl<H: HostSource> Lent<H> {
+    /// The future's share of the owner, and the command's. The future takes the owner back only after the payload has
+    /// been called.
+    pub(super) fn share(self, scheduler: &Arc<Scheduler>) -> (Slot<H>, Payload) {
+        let Self { slot, filled, .. } = self;
+        let scheduler = has_foreign_destructor::<H>().then(|| scheduler.clone());
+        let share = Share { slot: Some(slot.clone()), scheduler };
+        let payload = move || {
+            let share = share;
+            if let Some(mut owner) = share.slot.as_ref().map(|slot| slot.lock()) {
+                owner.as_mut().map(filled);
+            }
+        };
+        (slot, Box::new(payload))
+    }
+
     pub(crate) fn source(owner: H) -> Self {
         let bytes = |owner: &mut H| {
             let elements = owner.as_slice();
             (elements.as_ptr().cast_mut().cast(), size_of_val(elements))
         };
         // SAFETY: `HostSource` promises it, and an upload only reads.
-        unsafe { Self::new(owner, bytes, |_, _| {}) }
+        unsafe { Self::new(owner, bytes, |_| {}) }
     }
 }
 
@@ -127,7 +170,7 @@ impl<H: HostTarget> Lent<H> {
             (elements.as_mut_ptr().cast(), size_of_val(elements))
         };
         // SAFETY: `HostTarget` promises it.
-        unsafe { Self::new(owner, bytes, |_, _| {}) }
+        unsafe { Self::new(owner, bytes, |_| {}) }
     }
 }
 
@@ -138,6 +181,6 @@ impl<T: Element> Lent<Vec<T>> {
         vector.try_reserve_exact(len).map_err(|error| Error::host(format!("{error}; download in pieces")))?;
         let bytes = |vector: &mut Vec<T>| (vector.as_mut_ptr().cast(), len * size_of::<T>());
         // SAFETY: the spare capacity is the vector's own, and it grows only after the download has succeeded.
-        Ok(unsafe { Self::new(vector, bytes, |vector, bytes| vector.set_len(bytes / size_of::<T>())) })
+        Ok(unsafe { Self::new(vector, bytes, move |vector| vector.set_len(len)) })
     }
 }

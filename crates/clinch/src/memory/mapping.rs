@@ -3,7 +3,7 @@
 use super::{Object, Region, Use};
 use crate::{
     Result,
-    driver::{Handle, MapMode, Memory, Operation},
+    driver::{MapMode, Mapped, Memory, Operation, process},
     schedule::{Command, Dependency, Ticket, Work, without_waiting},
 };
 use smallvec::smallvec;
@@ -14,7 +14,7 @@ pub(crate) struct Mapping {
     memory: Arc<Memory>,
     mode: MapMode,
     len: usize,
-    address: Arc<OnceLock<Handle>>,
+    address: Arc<OnceLock<Mapped>>,
     pub(crate) command: Arc<Command>,
 }
 
@@ -31,8 +31,9 @@ impl Mapping {
         };
         let (core, len, address) = (&object.context.core, bytes.len(), Arc::new(OnceLock::new()));
         let map = Operation::Map { memory: memory.clone(), bytes, mode, address: address.clone() };
-        // The guard borrows the buffer, so maps cannot pile up.
-        let command = without_waiting(|| core.submit(&[access], 0, Work::device(&core.download, map)))?;
+        // A caller either waits for the map, or has seen room for it.
+        let bytes = Self::host_bytes(region);
+        let command = without_waiting(|| core.submit(&[access], bytes, Work::device(&core.download, map)))?;
         if !core.shares_memory && mode != MapMode::Overwrite {
             core.ledger.meter.downloaded.add(len);
         }
@@ -41,15 +42,23 @@ impl Mapping {
         Ok(Some(mapping))
     }
 
+    /// The host memory that the driver may need to map the region.
+    pub(crate) fn host_bytes(region: &Region<'_>) -> usize {
+        if region.object.context.core.shares_memory { 0 } else { region.bytes.len() }
+    }
+
     pub(super) fn writes(&self) -> bool {
         self.mode != MapMode::Read
     }
 
     pub(crate) fn address(&self) -> *mut u8 {
-        self.address.get().map_or(std::ptr::null_mut(), |address| address.0.cast())
+        self.address.get().map_or(std::ptr::null_mut(), |address| address.start.0.cast())
     }
 
     pub(crate) fn close(self: Arc<Self>, object: &Object) {
+        if process::is_forked() {
+            return;
+        }
         object.remove_map(&self);
         let core = &object.context.core;
         let unmap = Operation::Unmap { memory: self.memory.clone(), address: self.address.clone() };

@@ -3,8 +3,8 @@
 use super::{Mapping, pool::Block};
 use crate::{
     Context, Error, Result,
-    driver::{Memory, Operation},
-    schedule::{Command, Dependencies, History, Lane},
+    driver::{Memory, Operation, Pixels, SubBuffers, process},
+    schedule::{Budget, Command, Dependencies, History, Lane},
     sync::Mutex,
 };
 use rangemap::RangeSet;
@@ -34,7 +34,7 @@ enum Kind {
     Buffer,
     /// Goes back to the pool as a block of this size.
     Pooled(usize),
-    Image([usize; 3]),
+    Image(Pixels),
 }
 
 #[derive(Default)]
@@ -75,18 +75,13 @@ impl Object {
         Ok(Self::new(context, memory, size, Kind::Buffer, History::default()))
     }
 
-    pub(crate) fn image(
-        context: &Context,
-        memory: Option<Arc<Memory>>,
-        bytes: usize,
-        size: [usize; 3],
-    ) -> Arc<Self> {
-        Self::new(context, memory, bytes, Kind::Image(size), History::default())
+    pub(crate) fn image(context: &Context, memory: Option<Arc<Memory>>, all: Pixels) -> Arc<Self> {
+        Self::new(context, memory, all.bytes(), Kind::Image(all), History::default())
     }
 
     /// A buffer whose contents somebody else has set.
-    pub(crate) fn adopted(context: &Context, memory: Arc<Memory>, size: usize) -> Arc<Self> {
-        let (memory, state) = (Some(memory), Mutex::default());
+    pub(crate) fn adopted(context: &Context, memory: Arc<Memory>) -> Arc<Self> {
+        let (size, memory, state) = (memory.size(), Some(memory), Mutex::default());
         Arc::new(Self { memory, size, kind: Kind::Buffer, state, context: context.clone() })
     }
 
@@ -98,21 +93,45 @@ impl Object {
         self.size
     }
 
-    pub(crate) fn sub_buffer(&self, bytes: Range<usize>) -> Result<Option<Arc<Memory>>> {
+    pub(crate) fn sub_buffer(&self, bytes: &Range<usize>) -> Result<Option<Arc<Memory>>> {
         let Some(memory) = self.memory().filter(|_| !bytes.is_empty()) else { return Ok(None) };
         let device = self.context.device();
         let (offset, alignment) = (memory.origin() + bytes.start, device.alignment());
         if offset % alignment != 0 {
             return Err(Error::Misaligned { offset, alignment });
         }
-        if device.has_broken_sub_buffers() {
+        if device.info.quirks.sub_buffers == SubBuffers::Broken {
             return Err(Error::unsupported("parts of buffers, which this version of its driver gets wrong"));
         }
-        memory.sub_buffer(bytes, device.needs_sub_buffers_kept()).map(Some)
+        memory.sub_buffer(&self.context.core.raw, bytes).map(Some)
+    }
+
+    /// Whether the driver keeps so many sub-buffers of this buffer that one for these bytes is better avoided.
+    pub(crate) fn is_crowded(&self, bytes: &Range<usize>) -> bool {
+        self.memory().is_some_and(|memory| memory.is_crowded(&self.context.core.raw, bytes))
+    }
+
+    /// If it is crowded, waits for the commands on it, after which its sub-buffers are deleted.
+    pub(crate) fn make_room_for(&self, bytes: &Range<usize>) {
+        if self.is_crowded(bytes) && Budget::may_wait() {
+            let mut state = self.state.lock();
+            state.join_parts();
+            let commands: Vec<_> = state.history.unfinished().cloned().collect();
+            drop(state);
+            // A held command may be waiting for a step, and that for the caller.
+            commands.iter().filter(|command| command.place().is_some()).for_each(|command| command.wait());
+        }
     }
 
     /// Makes disjoint ranges into objects of their own. The caller must hold this one exclusively while they live.
     pub(crate) fn split(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<Vec<Arc<Self>>> {
+        process::ensure_usable()?;
+        let ranges: Vec<_> = ranges.collect();
+        ranges
+            .iter()
+            .find(|bytes| self.is_crowded(bytes))
+            .into_iter()
+            .for_each(|new| self.make_room_for(new));
         let mut state = self.state.lock();
         state.join_parts();
         if !state.maps.is_empty() {
@@ -122,13 +141,13 @@ impl Object {
             let unset =
                 state.unset_in(&bytes).map(|gap| gap.start - bytes.start..gap.end - bytes.start).collect();
             let inherited = Mutex::new(State { history: state.history.clone(), unset, ..State::default() });
-            let (memory, context) = (self.sub_buffer(bytes.clone())?, self.context.clone());
+            let (memory, context) = (self.sub_buffer(&bytes)?, self.context.clone());
             Ok((
                 bytes.start,
                 Arc::new(Self { memory, size: bytes.len(), kind: Kind::Buffer, state: inherited, context }),
             ))
         };
-        state.parts = ranges.map(part).collect::<Result<_>>()?;
+        state.parts = ranges.into_iter().map(part).collect::<Result<_>>()?;
         Ok(state.parts.iter().map(|(_, part)| part.clone()).collect())
     }
 
@@ -140,6 +159,10 @@ impl Object {
         self.state.lock().maps.retain(|other| !Arc::ptr_eq(other, mapping));
     }
 
+    pub(crate) fn record_hold(&self, hold: &Arc<Command>) {
+        self.state.lock().history.record_hold(hold);
+    }
+
     /// Makes a command fail if the last write does, even one that overwrites everything.
     pub(crate) fn inherit_failure(&self, after: &mut Dependencies) {
         self.state.lock().history.before_read(after);
@@ -149,7 +172,7 @@ impl Object {
     pub(crate) fn zeroing_for(&self, access: &Use<'_>) -> Vec<(Operation, Range<usize>)> {
         let (Some(memory), state) = (self.memory(), self.state.lock()) else { return Vec::new() };
         let zero = |bytes: Range<usize>| match self.kind {
-            Kind::Image(size) => (Operation::ClearImage { image: memory.clone(), size }, 0..self.size),
+            Kind::Image(pixels) => (Operation::ClearImage { image: memory.clone(), pixels }, 0..self.size),
             _ => {
                 let widest = 1 << (bytes.start | bytes.len() | 16).trailing_zeros();
                 (
@@ -219,6 +242,9 @@ impl State {
 
 impl Drop for Object {
     fn drop(&mut self) {
+        if process::is_forked() {
+            return;
+        }
         let state = self.state.get_mut();
         state.join_parts();
         for forgotten in mem::take(&mut state.maps) {
@@ -228,10 +254,7 @@ impl Drop for Object {
         let Some(memory) = self.memory.take() else { return };
         let block = Block { memory, history: mem::take(&mut self.state.get_mut().history) };
         match self.kind {
-            // A block that went round for ever with its sub-buffers would gather ever more of them.
-            Kind::Pooled(size) if block.memory.kept_parts() <= 16 => {
-                self.context.core.pool.give_back(block, size)
-            }
+            Kind::Pooled(size) => self.context.core.pool.give_back(block, size),
             _ => self.context.core.pool.give_up(block, self.size),
         }
     }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    driver::{Context, Handle, HostSpan, MapMode, Memory, Operation, Queue},
+    driver::{self, Context, Handle, HostSpan, MapMode, Memory, Operation, Queue, process},
     sync::Mutex,
 };
 use std::{
@@ -21,7 +21,7 @@ use std::{
 /// A buffer that stays mapped for its whole life, which is how OpenCL hands out pinned memory.
 struct Mapped {
     memory: Arc<Memory>,
-    start: Handle,
+    address: driver::Mapped,
 }
 
 pub(crate) struct PinnedPool {
@@ -56,6 +56,7 @@ impl PinnedPool {
 
     /// The block holds whatever its last user left in it.
     pub(super) fn take(self: &Arc<Self>, bytes: usize) -> Result<PinnedBlock> {
+        process::ensure_usable()?;
         if bytes > self.largest {
             let detail =
                 format!("{bytes} pinned bytes were asked for, and one buffer holds at most {}", self.largest);
@@ -70,7 +71,7 @@ impl PinnedPool {
             }
             mapped => mapped,
         }?;
-        Ok(PinnedBlock { start: mapped.start, mapped: Some(mapped), size, pool: self.clone() })
+        Ok(PinnedBlock { start: mapped.address.start, mapped: Some(mapped), size, pool: self.clone() })
     }
 
     fn allocate(&self, size: usize) -> Result<Mapped> {
@@ -83,20 +84,20 @@ impl PinnedPool {
             address: address.clone(),
         };
         let event = self.queue.enqueue_with_event(&map, &[])?;
-        let mapped = Mapped { memory, start: *address.get().expect("an enqueued map has an address") };
+        let mapped = Mapped { memory, address: *address.get().expect("an enqueued map has an address") };
         // Only its event tells whether the map worked.
         if let Err(error) = event.wait("mapping pinned memory") {
             self.unmap(&mapped);
             return Err(error);
         }
-        self.state.lock().blocks.insert(mapped.start.0.addr(), size);
+        self.state.lock().blocks.insert(mapped.address.start.0.addr(), size);
         Ok(mapped)
     }
 
     /// If this fails there is nobody to tell, and releasing the buffer is all that is left to do anyway.
     fn unmap(&self, mapped: &Mapped) {
         let unmap =
-            Operation::Unmap { memory: mapped.memory.clone(), address: Arc::new(mapped.start.into()) };
+            Operation::Unmap { memory: mapped.memory.clone(), address: Arc::new(mapped.address.into()) };
         let _ = self.queue.enqueue(&unmap, &[]).and_then(|()| self.queue.finish());
     }
 
@@ -104,7 +105,7 @@ impl PinnedPool {
         let mut state = self.state.lock();
         let evicted = state.shelves.evict_to(limit);
         for (_, mapped) in &evicted {
-            state.blocks.remove(&mapped.start.0.addr());
+            state.blocks.remove(&mapped.address.start.0.addr());
         }
         drop(state);
         evicted.iter().for_each(|(_, mapped)| self.unmap(mapped));
@@ -135,6 +136,9 @@ impl PinnedBlock {
 
 impl Drop for PinnedBlock {
     fn drop(&mut self) {
+        if process::is_forked() {
+            return;
+        }
         let mut state = self.pool.state.lock();
         self.mapped.take().into_iter().for_each(|mapped| state.shelves.put(self.size, mapped));
         let limit = state.limit;

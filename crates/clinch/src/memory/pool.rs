@@ -3,8 +3,8 @@
 use super::size_class::{Shelves, size_class};
 use crate::{
     Error, Result,
-    driver::{Charge, Context, Memory, Operation, Queue},
-    schedule::{Budget, Command, History, Lane, Ledger},
+    driver::{Charge, Context, Memory, Operation, Queue, process},
+    schedule::{Budget, Command, History, Lane, Ledger, OutOfReach},
     sync::Mutex,
 };
 use std::{
@@ -61,26 +61,20 @@ struct State {
 struct Draining {
     size: usize,
     commands: Vec<Arc<Command>>,
-    /// Otherwise the driver would delete its sub-buffers on a thread of its own, out of turn.
-    _with_parts: Option<Arc<Memory>>,
 }
 
 impl State {
     fn drain(&mut self, block: &Block, size: usize) {
         if !block.is_idle() {
-            let (commands, memory) = (block.history.unfinished().cloned().collect(), &block.memory);
-            self.draining.push_back(Draining {
-                size,
-                commands,
-                _with_parts: (memory.kept_parts() > 0).then(|| memory.clone()),
-            });
+            self.draining
+                .push_back(Draining { size, commands: block.history.unfinished().cloned().collect() });
             self.draining_bytes += size;
         }
         self.forget_drained();
     }
 
     fn forget_drained(&mut self) {
-        while let Some(Draining { size, commands, .. }) = self.draining.front()
+        while let Some(Draining { size, commands }) = self.draining.front()
             && commands.iter().all(|command| command.is_done() || command.is_gated())
         {
             self.draining_bytes -= size;
@@ -157,6 +151,7 @@ impl Pool {
         bytes: usize,
         create: impl Fn(&Context) -> Result<Memory>,
     ) -> Result<Arc<Memory>> {
+        process::ensure_usable()?;
         if bytes > self.limits.largest {
             let detail =
                 format!("{bytes} bytes were asked for, and one buffer holds at most {}", self.limits.largest);
@@ -189,10 +184,14 @@ impl Pool {
             };
             let commands = commands.clone();
             drop(state);
-            commands
-                .iter()
-                .filter(|command| !command.is_gated())
-                .for_each(|command| command.sleep_until_done());
+            let mut out_of_reach = OutOfReach::new();
+            let (stuck, ending): (Vec<_>, Vec<_>) =
+                commands.into_iter().partition(|command| out_of_reach.contains(command));
+            ending.iter().for_each(|command| command.sleep_until_done());
+            // Those behind a gate are forgotten in the next round. Those behind a step would stay at the front.
+            if stuck.iter().any(|command| !command.is_gated()) {
+                return;
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{
     Error, Pending, Result,
     context::Core,
     driver::{Direction, HostSpan, Operation, Shape, Transfer},
-    schedule::{Command, Dependency, HOST_STEPS, Payload, Work},
+    schedule::{Command, Dependency, Payload, STAGING, Scheduler, Work},
 };
 use std::sync::Arc;
 
@@ -91,23 +91,20 @@ impl Core {
         let (memory, bytes) = (target.object.memory().cloned(), target.bytes.clone());
         let (staging, pinned, shares_memory) =
             (self.staging.clone(), self.pinned.clone(), self.shares_memory);
+        let mut source = Awaited { source: Some(source), scheduler: self.scheduler.clone() };
         let upload = move |completer: crate::schedule::Completer| {
             let elements = |bytes: usize| bytes / size_of::<H::Item>();
-            let lent = source.wait().map(Lent::source);
-            let lent = lent.and_then(|lent| {
-                Error::unless_equal(elements(lent.span.len()), elements(bytes.len())).map(|()| lent)
+            let lent = source.lend().and_then(|(host, payload)| {
+                Error::unless_equal(elements(host.len()), elements(bytes.len())).map(|()| (host, payload))
             });
+            drop(source);
             match (lent, memory) {
-                (Ok(Lent { span: host, payload, slot }), Some(memory)) if host.len() > 0 => {
+                (Ok((host, payload)), Some(memory)) if host.len() > 0 => {
                     let direct = shares_memory || pinned.contains(host);
-                    drop((slot, pinned));
+                    drop(pinned);
                     let shape = Shape::Linear(bytes.start);
-                    staging.start(
-                        Transfer { direction: Direction::Up, memory, shape, host },
-                        direct,
-                        payload,
-                        completer,
-                    );
+                    let transfer = Transfer { direction: Direction::Up, memory, shape, host };
+                    staging.start(transfer, direct, payload, completer);
                 }
                 (lent, memory) => {
                     drop((staging, pinned, memory));
@@ -115,16 +112,36 @@ impl Core {
                 }
             }
         };
-        let work = Work::Host(Box::new(|completer| HOST_STEPS.run(|| upload(completer))));
+        let work = Work::Host(Box::new(|completer| STAGING.run(|| upload(completer))));
         self.submit_after(&[target.overwritten()], Some(after), target.bytes.len(), work)
     }
 }
 
-impl<H> Lent<H> {
+/// The future whose result is to be uploaded. If that never happens, it may still hold an owner.
+struct Awaited<H: HostSource> {
+    source: Option<Pending<H>>,
+    scheduler: Arc<Scheduler>,
+}
+
+impl<H: HostSource> Awaited<H> {
+    fn lend(&mut self) -> Result<(HostSpan, Payload)> {
+        let lent = Lent::source(self.source.take().expect("it is lent once").wait()?);
+        Ok((lent.span, lent.share(&self.scheduler).1))
+    }
+}
+
+impl<H: HostSource> Drop for Awaited<H> {
+    fn drop(&mut self) {
+        self.source.take().into_iter().for_each(|source| self.scheduler.dispose_of(source));
+    }
+}
+
+impl<H: HostSource> Lent<H> {
     /// Moves the owner's memory to or from the object of `access`. The future gives the owner back.
     pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>> {
         let core = &access.object.context.core;
-        let command = core.transfer(access, shape, self.span, Owner::Command(self.payload))?;
-        Ok(Pending::with(&core.scheduler, command, self.slot))
+        let (span, (slot, payload)) = (self.span, self.share(&core.scheduler));
+        let command = core.transfer(access, shape, span, Owner::Command(payload))?;
+        Ok(Pending::with(&core.scheduler, command, slot))
     }
 }

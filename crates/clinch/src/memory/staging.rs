@@ -7,7 +7,7 @@ use super::{PinnedPool, pinned::PinnedBlock};
 use crate::{
     Error, Result,
     driver::{Context, Direction, Event, HostSpan, Operation, Queue, Shape, Transfer},
-    schedule::{Completer, Ledger, Payload, STAGING, staging_threads},
+    schedule::{Completer, Ledger, Payload, STAGING, catch, staging_threads},
     sync::Mutex,
 };
 use std::{
@@ -54,10 +54,8 @@ impl Staging {
         let job = Arc::new(Job { staging: self, transfer, next: AtomicUsize::new(0), ending });
         for job in std::iter::repeat_n(job, threads) {
             STAGING.run(move || {
-                let moved = if chunked { job.move_chunks() } else { job.move_whole() };
-                if let Err(error) = moved {
+                if !job.ending.attempt(|| if chunked { job.move_chunks() } else { job.move_whole() }) {
                     job.next.store(job.transfer.host.len(), Relaxed);
-                    job.ending.error.lock().get_or_insert(error);
                 }
             });
         }
@@ -67,7 +65,9 @@ impl Staging {
         self.ledger.ensure_usable()?;
         let queue = if transfer.direction == Direction::Up { &self.up } else { &self.down };
         let operation = Operation::Transfer(transfer);
-        let event = queue.enqueue_with_event(&operation, &[])?;
+        let event = queue
+            .enqueue_with_event(&operation, &[])
+            .inspect_err(|error| self.ledger.lose_if_half_done(error))?;
         self.ledger.meter.count(&operation);
         let sent = Sent { ledger: &self.ledger, operation, event, landed: false };
         queue.flush()?;
@@ -163,12 +163,39 @@ struct Ending {
     rest: Mutex<Option<(Payload, Completer)>>,
 }
 
+impl Ending {
+    /// Runs one thread's share of the job, and says whether it succeeded. An error or a panic fails the command.
+    fn attempt(&self, share: impl FnOnce() -> Result<()>) -> bool {
+        let panicked = |_| Error::host("a thread that moves data panicked; see the message that it printed");
+        let Err(error) = catch(share).map_err(panicked).and_then(|moved| moved) else { return true };
+        self.error.lock().get_or_insert(error);
+        false
+    }
+}
+
 impl Drop for Ending {
     fn drop(&mut self) {
         let Some((payload, completer)) = self.rest.get_mut().take() else { return };
         let error = self.error.get_mut().take();
         let succeeded = error.is_none();
-        let released = crate::schedule::catch(move || succeeded.then(payload));
+        let released = catch(move || succeeded.then(payload));
         completer.finish(error.map_or(released.map(drop), Err));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_while_moving_data_fails_the_transfer() {
+        let completer = crate::Context::new().unwrap().core.scheduler.gate();
+        let command = completer.command.clone();
+        let payload: Payload = Box::new(|| unreachable!("the bytes did not arrive"));
+        let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
+        assert!(ending.attempt(|| Ok(())));
+        assert!(!ending.attempt(|| std::panic::resume_unwind(Box::new(()))));
+        drop(ending);
+        assert!(command.report().unwrap_err().to_string().contains("moves data panicked"));
     }
 }

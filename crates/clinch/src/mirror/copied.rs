@@ -3,7 +3,7 @@
 use crate::{
     Element, Error, Result,
     buffer::Opening,
-    driver::{Handle, HostSpan, Shape},
+    driver::{Handle, HostSpan, Shape, process},
     memory::{Object, Owner, Region},
     schedule::{Command, Dependency, Work, without_waiting},
 };
@@ -33,6 +33,8 @@ struct InFlight {
     bytes: Range<usize>,
     uploads: bool,
     command: Arc<Command>,
+    /// The bytes that the device has not changed since, so that the host still depends on this transfer for them.
+    current: RangeSet<usize>,
 }
 
 /// All measures are in bytes. The first `len` of the storage are initialised.
@@ -44,7 +46,6 @@ pub(crate) struct HostCopy {
     edited: RangeSet<usize>,
     /// What the device has changed, and no download has been started for.
     outdated: RangeSet<usize>,
-    /// Failed downloads stay, so that their bytes keep giving the error.
     transfers: Vec<InFlight>,
 }
 
@@ -62,6 +63,7 @@ impl HostCopy {
     }
 
     pub(super) fn upload_changes(&mut self, object: &Object) -> Result<()> {
+        self.forget_failures();
         if self.appended_from < self.len {
             self.edited.insert(self.appended_from..self.len);
             self.appended_from = self.len;
@@ -81,7 +83,7 @@ impl HostCopy {
             let gap = run.end..edit.start;
             if gap.len() > WORTH_BRIDGING
                 || self.outdated.overlaps(&gap)
-                || !self.in_the_way(&gap, false).is_empty()
+                || self.in_the_way(&gap, false).next().is_some()
             {
                 break;
             }
@@ -94,7 +96,12 @@ impl HostCopy {
         let (region, storage) = (Region::new(object, bytes.clone()), self.storage.clone());
         // SAFETY: the payload keeps the storage, and the host waits for `transfers` before it touches their bytes.
         let host = unsafe { HostSpan::new(storage.at(bytes.start), bytes.len()) };
-        let access = if uploads { region.overwritten() } else { region.read() };
+        let access = match uploads {
+            // Nothing beyond the length matters, so this makes the device's side good again after a failure.
+            true if bytes == (0..self.len) => Region::new(object, 0..object.size()).overwritten(),
+            true => region.overwritten(),
+            false => region.read(),
+        };
         let owner = Owner::Command(Box::new(move || drop(storage)));
         // The memory is the mirror's own, so waiting for room would bound nothing.
         let command = without_waiting(|| {
@@ -103,26 +110,44 @@ impl HostCopy {
         if self.transfers.len() == self.transfers.capacity() {
             self.transfers.retain(|old| !old.command.has_succeeded());
         }
-        self.transfers.push(InFlight { bytes, uploads, command });
+        self.transfers.push(InFlight { current: [bytes.clone()].into(), bytes, uploads, command });
         Ok(())
     }
 
-    /// The transfers that must succeed before the host reads these bytes, or changes them.
-    pub(super) fn in_the_way(&self, bytes: &Range<usize>, changes: bool) -> Vec<Arc<Command>> {
+    /// The bytes of a failed download are outdated again. Downloading them anew gives the error for as long as the
+    /// device's side has it, and the data once that has been overwritten.
+    fn forget_failures(&mut self) {
+        for old in self.transfers.extract_if(.., |old| old.command.has_failed()).filter(|old| !old.uploads) {
+            self.outdated.extend(old.current);
+        }
+    }
+
+    /// The transfers that must be over before the host reads these bytes, or changes them.
+    fn in_the_way(&self, bytes: &Range<usize>, changes: bool) -> impl Iterator<Item = &InFlight> {
         let overlapping =
             self.transfers.iter().filter(|old| old.bytes.start < bytes.end && bytes.start < old.bytes.end);
-        let conflicting = overlapping.filter(|old| (changes || !old.uploads) && !old.command.has_succeeded());
-        conflicting.map(|old| old.command.clone()).collect()
+        overlapping.filter(move |old| (changes || !old.uploads) && !old.command.has_succeeded())
+    }
+
+    /// Notes that the host's copy of these bytes no longer matters.
+    fn supersede(&mut self, bytes: Range<usize>) {
+        self.edited.remove(bytes.clone());
+        self.transfers.iter_mut().for_each(|old| old.current.remove(bytes.clone()));
     }
 
     pub(super) fn device_wrote(&mut self, object: &Object, bytes: &Range<usize>) {
+        let bytes = bytes.start..bytes.end.min(self.len);
         if bytes.is_empty() {
             return;
         }
+        // Edits are left only if the command overwrote everything, so that they were not uploaded.
+        self.appended_from = self.len;
+        self.supersede(bytes.clone());
         self.outdated.insert(bytes.clone());
         // A download whose future was dropped may still have to copy its bytes out of pinned memory. The lanes do
         // not order that step, so without this it could land on top of the next download.
-        for command in self.in_the_way(bytes, false).into_iter().filter(|command| !command.is_done()) {
+        for old in self.in_the_way(&bytes, false).filter(|old| !old.command.is_done()) {
+            let command = old.command.clone();
             let (core, after) = (&object.context.core, Dependency { command, needs_result: false });
             let untouched = Region::new(object, 0..0).updated();
             // If this is refused, so is every later download.
@@ -138,6 +163,7 @@ impl HostCopy {
         bytes: Range<usize>,
         changes: bool,
     ) -> Result<Opening<'a>> {
+        self.forget_failures();
         if !bytes.is_empty() {
             let stale: Vec<_> = self.outdated.overlapping(&bytes).cloned().collect();
             for stale in stale.into_iter().map(|stale| stale.start.max(bytes.start)..stale.end.min(bytes.end))
@@ -146,7 +172,9 @@ impl HostCopy {
                 self.outdated.remove(stale);
             }
         }
-        let commands = self.in_the_way(&bytes, changes);
+        // A transfer of bytes that the device has changed since is over before their new download is.
+        let needed = self.in_the_way(&bytes, changes).filter(|old| old.current.overlaps(&bytes));
+        let commands = needed.map(|old| old.command.clone()).collect();
         // SAFETY: only outdated bytes are ever downloaded, and these become so only under an exclusive borrow.
         Ok(unsafe { Opening::after(commands, self.storage.at(bytes.start), bytes.len()) })
     }
@@ -158,22 +186,29 @@ impl HostCopy {
         }
     }
 
-    fn wait_for(&self, bytes: Range<usize>, changes: bool) -> Result<()> {
-        self.in_the_way(&bytes, changes).iter().try_for_each(|command| {
-            command.wait();
-            command.report()
-        })
+    /// Waits until no transfer is in the way, whether it succeeds or not.
+    fn wait_for(&mut self, bytes: Range<usize>, changes: bool) -> Result<()> {
+        self.in_the_way(&bytes, changes).for_each(|old| old.command.wait());
+        self.forget_failures();
+        process::ensure_usable()
+    }
+
+    /// How many bytes at the start the device may have. Those after them have yet to be uploaded.
+    pub(super) fn on_device(&self) -> usize {
+        self.appended_from
     }
 
     /// Lengthens the copy, within its capacity, and gives the place of the new bytes. The caller must set them.
     pub(super) fn append(&mut self, bytes: usize) -> Result<*mut u8> {
-        self.wait_for(self.len..self.len + bytes, true)?;
+        if !self.transfers.is_empty() {
+            self.wait_for(self.len..self.len + bytes, true)?;
+        }
         self.len += bytes;
         Ok(self.storage.at(self.len - bytes))
     }
 
     pub(super) fn truncate(&mut self, len: usize) {
-        self.edited.remove(len..usize::MAX);
+        self.supersede(len..usize::MAX);
         self.outdated.remove(len..usize::MAX);
         (self.len, self.appended_from) = (len, self.appended_from.min(len));
     }

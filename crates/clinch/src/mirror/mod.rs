@@ -5,7 +5,7 @@ mod copied;
 use crate::{
     Buffer, Context, EditGuard, Element, Error, ReadGuard, Readable, Result, Writable,
     buffer::{Opening, byte_range},
-    driver::MapMode,
+    driver::{MapMode, process},
     memory::{Mapping, Object, Operand, Region, byte_len},
     schedule::SubmitLock,
 };
@@ -121,13 +121,14 @@ impl<T: Element> Mirror<T> {
         self.open(byte_range::<T>(range, self.len)?, MapMode::Read)?.wait()
     }
 
-    /// [`read`](Self::read) as a future. The download starts now.
+    /// [`read`](Self::read) as a future. The download starts now, or at the limit on work in flight when there is
+    /// room.
     pub fn read_async<R: RangeBounds<usize>>(
         &self,
         range: R,
     ) -> impl Future<Output = Result<ReadGuard<'_, T>>> + Send {
-        let opening = byte_range::<T>(range, self.len).and_then(|bytes| self.open(bytes, MapMode::Read));
-        async { opening?.open().await }
+        let opening = byte_range::<T>(range, self.len).map(|bytes| self.open_async(bytes, MapMode::Read));
+        async { opening?.await }
     }
 
     /// Like [`read`](Self::read), for changing the elements too. The whole range counts as changed.
@@ -137,21 +138,31 @@ impl<T: Element> Mirror<T> {
         this.open(bytes.clone(), MapMode::Edit)?.wait().map(|guard| this.begin_edit(guard, bytes))
     }
 
-    /// [`edit`](Self::edit) as a future. The download starts now.
+    /// [`edit`](Self::edit) as a future. It starts as [`read_async`](Self::read_async) does.
     pub fn edit_async<R: RangeBounds<usize>>(
         &mut self,
         range: R,
     ) -> impl Future<Output = Result<EditGuard<'_, T>>> + Send {
         let (bytes, this) = (byte_range::<T>(range, self.len), &*self);
-        let opening = bytes.and_then(|bytes| Ok((this.open(bytes.clone(), MapMode::Edit)?, bytes)));
+        let opening = bytes.map(|bytes| (this.open_async(bytes.clone(), MapMode::Edit), bytes));
         async move {
             let (opening, bytes) = opening?;
-            opening.open().await.map(|guard| this.begin_edit(guard, bytes))
+            opening.await.map(|guard| this.begin_edit(guard, bytes))
         }
+    }
+
+    fn open_async(
+        &self,
+        bytes: Range<usize>,
+        mode: MapMode,
+    ) -> impl Future<Output = Result<ReadGuard<'_, T>>> + Send {
+        let region = Region::new(self.object(), bytes);
+        Opening::when_there_is_room(region, mode, |region, mode| self.open(region.bytes.clone(), mode))
     }
 
     /// Only callers that hold the mirror exclusively ask for an edit.
     fn open(&self, bytes: Range<usize>, mode: MapMode) -> Result<Opening<'_>> {
+        process::ensure_usable()?;
         match &self.host {
             // SAFETY: the result borrows `self`.
             HostSide::Copied(copy) => unsafe {
@@ -258,7 +269,11 @@ impl<T: Element> Mirror<T> {
                 Buffer::of(Object::host_visible(self.context(), byte_len::<T>(capacity)?)?)
             }
         };
-        device.slice_mut(..self.len)?.copy_from(&self.device.slice(..self.len)?)?;
+        let kept = match &mut self.host {
+            HostSide::Copied(copy) => copy.get_mut().on_device() / size_of::<T>(),
+            HostSide::Shared(_) => self.len,
+        };
+        device.slice_mut(..kept)?.copy_from(&self.device.slice(..kept)?)?;
         if let HostSide::Copied(copy) = &mut self.host {
             copy.get_mut().grow::<T>(capacity)?;
         }
@@ -291,7 +306,8 @@ impl<T: Element> Mirror<T> {
 
 /// The host address of byte `end`, from which on the object is spare capacity.
 fn map_spare(spare: &mut Option<(usize, Arc<Mapping>)>, object: &Object, end: usize) -> Result<*mut u8> {
-    if let Some((_, mapping)) = spare.take_if(|(start, _)| *start > end) {
+    if let Some((_, mapping)) = spare.take_if(|(start, mapping)| *start > end || mapping.command.has_failed())
+    {
         mapping.close(object);
     }
     if spare.is_none() {

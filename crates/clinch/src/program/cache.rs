@@ -15,10 +15,10 @@ use std::{
 };
 
 /// Part of every key. Change it with `Entry`, and the old entries are evicted in time.
-const FORMAT: &str = "clinch program 1";
+const FORMAT: &str = "clinch program 2";
 const SUFFIX: &str = ".clinch";
 
-/// By kernel name. Drivers drop argument information from binaries, so it is kept beside them.
+/// By kernel name. Drivers drop argument information from binaries, and never give sizes, so both are kept beside them.
 pub(super) type Kernels = BTreeMap<String, Option<Vec<ArgumentInfo>>>;
 
 #[derive(Serialize, Deserialize)]

@@ -3,13 +3,14 @@
 use sha2::{Digest, Sha256};
 use std::{
     collections::BTreeSet,
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 /// Past this many files, the program is built from source every time.
 const MOST_FILES: usize = 1000;
 
+#[derive(PartialEq, Eq)]
 pub(super) enum Includes {
     None,
     /// A hash of every file that a directive could mean, whether its branch is taken or not.
@@ -18,7 +19,14 @@ pub(super) enum Includes {
     Unknown,
 }
 
+/// The options that drivers add to every build, from the environment.
+pub(super) fn forced_options() -> String {
+    let variables = ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
+    variables.iter().filter_map(env::var_os).map(|value| format!("{} ", value.to_string_lossy())).collect()
+}
+
 pub(super) fn scan(source: &str, options: &str) -> Includes {
+    let options = &(forced_options() + options);
     if ["-include", "-imacros", "@"].iter().any(|option| options.contains(option)) {
         return Includes::Unknown;
     }
@@ -57,7 +65,7 @@ fn search_path(options: &str) -> Option<Vec<PathBuf>> {
         let folder = match word.strip_prefix("-I") {
             Some("") => words.next()?,
             Some(folder) => folder,
-            None if word.starts_with("-i") => return None,
+            None if ["-i", "--", "-X", "-Wp", "-F"].iter().any(|rare| word.starts_with(rare)) => return None,
             None => continue,
         };
         if folder.contains(['"', '\'']) || folder.ends_with('\\') {
@@ -70,20 +78,48 @@ fn search_path(options: &str) -> Option<Vec<PathBuf>> {
 
 /// `None` if a directive does not spell its file out.
 fn included_names(text: &str) -> Option<Vec<String>> {
-    let text = text.replace("\\\r\n", "").replace("\\\n", "");
-    if text.contains("__has_include") {
+    // `??=` and `%:` are other ways to write `#`, and `??/` is a backslash.
+    let text = join_continued_lines(&text.replace("??=", "#").replace("??/", "\\")).replace("%:", "#");
+    if text.contains("__has_include") || text.contains("__has_embed") {
         return None;
     }
     let mut names = Vec::new();
-    for directive in text.split('#').skip(1).map(|rest| rest.trim_start_matches([' ', '\t'])) {
-        if let Some(rest) = directive.strip_prefix("include") {
-            let name = rest.trim_start().strip_prefix(['"', '<'])?.split(['"', '>']).next()?;
-            names.push(name.to_owned());
+    for (at, _) in text.match_indices('#') {
+        let directive = text[at + 1..].trim_start_matches(is_blank);
+        let rest =
+            directive.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric() || letter == '_');
+        if ["include", "include_next", "import", "embed"]
+            .contains(&&directive[..directive.len() - rest.len()])
+        {
+            names.push(file_name(rest.trim_start_matches(is_blank))?.to_owned());
         } else if directive.starts_with("/*") {
             return None;
         }
     }
     Some(names)
+}
+
+fn is_blank(letter: char) -> bool {
+    letter == '\0' || letter.is_whitespace() && !['\r', '\n'].contains(&letter)
+}
+
+/// Compilers allow blanks between the backslash and the end of the line.
+fn join_continued_lines(text: &str) -> String {
+    let mut pieces = text.split('\\');
+    let mut joined = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let rest = piece.trim_start_matches(is_blank);
+        match ["\r\n", "\n\r", "\n", "\r"].iter().find_map(|end| rest.strip_prefix(end)) {
+            Some(next_line) => joined += next_line,
+            None => joined.extend(["\\", piece]),
+        }
+    }
+    joined
+}
+
+fn file_name(quoted: &str) -> Option<&str> {
+    let (rest, end) = quoted.strip_prefix('"').zip(Some('"')).or(quoted.strip_prefix('<').zip(Some('>')))?;
+    rest.split(end).next()
 }
 
 #[cfg(test)]
@@ -95,6 +131,8 @@ mod tests {
         let text =
             "\u{feff}#include \"a.h\"\r\n  #  include<b/c.h>\r\n/* x */ #inc\\\r\nlude \"d.h\"\n#define E 1";
         assert_eq!(included_names(text).unwrap(), ["a.h", "b/c.h", "d.h"]);
+        let text = "#import \"a.h\"\n#inc\\ \t\nlude \"b>#.h\"\r%:include <c.h>\n??=\x0cinc??/\rlude <d.h>";
+        assert_eq!(included_names(text).unwrap(), ["a.h", "b>#.h", "c.h", "d.h"]);
     }
 
     #[test]

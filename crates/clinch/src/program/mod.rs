@@ -9,12 +9,13 @@ pub(crate) use cache::Cache;
 use crate::{
     Context, Error, Result,
     driver::{self, ArgumentInfo},
-    dynamic::ElementType,
-    sync::Mutex,
 };
 use cache::{Entry, Kernels};
 use includes::Includes;
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
 
 const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
 
@@ -28,9 +29,6 @@ struct Built {
     raw: Arc<driver::Program>,
     kernels: Kernels,
     log: String,
-    /// With the options, unless it was loaded as a binary.
-    source: Option<(String, String)>,
-    probed: Mutex<HashMap<String, Option<ElementType>>>,
     context: Context,
 }
 
@@ -56,39 +54,54 @@ impl Context {
     /// ```
     pub fn build_with(&self, source: &str, options: &str) -> Result<Program> {
         let (core, source) = (&self.core, source.trim_start_matches('\u{feff}'));
-        let mut all_options = format!("{ARGUMENT_INFO} {}", options.replace(['\r', '\n', '\t'], " "));
         let includes = includes::scan(source, options);
-        if let Includes::Known(hash) = &includes {
-            // This also keeps a driver's own cache from missing the change.
-            all_options += &format!(" -D CLINCH_INCLUDES_{}", cache::hex(hash));
-        }
-        let cache = core.cache.as_ref().filter(|_| !matches!(includes, Includes::Unknown));
-        let key = cache::key(self.device(), source, &all_options);
-        let origin = Some((source.to_owned(), options.to_owned()));
+        let all_options = self.options_for(options, &includes);
+        let cache = core.cache.as_ref().filter(|_| includes != Includes::Unknown);
+        let key = cache::key(self.device(), source, &(includes::forced_options() + &all_options));
 
         if let Some(Entry { kernels, log, binary }) = cache.and_then(|cache| cache.load(&key))
             // SAFETY: this driver made the binary, and its checksum is right.
             && let Ok(raw) = unsafe { driver::Program::from_binary(&core.raw, &binary, &all_options) }
         {
             core.ledger.meter.cached.add(1);
-            return Ok(Program::new(self, raw, kernels, log, origin));
+            return Ok(Program::new(self, raw, kernels, log));
         }
         core.ledger.meter.compiled.add(1);
-        let program =
-            Program::describe(self, driver::Program::from_source(&core.raw, source, &all_options)?, origin)?;
-        if let Some((cache, Ok(binary))) = cache.map(|cache| (cache, program.binary())) {
-            let _ = cache.store(
-                &key,
-                &Entry { kernels: program.0.kernels.clone(), log: program.0.log.clone(), binary },
-            );
+        let build = |more: &str, options: &str| {
+            driver::Program::from_source(&core.raw, &[source, more].concat(), options)
+        };
+        let raw = build("", &all_options)?;
+        let (mut kernels, log) = (describe(&raw)?, raw.log()?);
+        probe::measure(&mut kernels, self.device(), (source, &all_options), build)?;
+        if includes::scan(source, options) != includes {
+            // The code, the sizes of its types and the key may each be of another version of the file.
+            return Err(Error::invalid(
+                "an included file changed while the program was built; build it again",
+            ));
         }
-        Ok(program)
+        if let Some((cache, Ok(binary))) = cache.map(|cache| (cache, raw.binary())) {
+            let _ = cache.store(&key, &Entry { kernels: kernels.clone(), log: log.clone(), binary });
+        }
+        Ok(Program::new(self, raw, kernels, log))
+    }
+
+    /// A driver's own cache may look only at the source and the options, so these change with the included files.
+    fn options_for(&self, options: &str, includes: &Includes) -> String {
+        let options = format!("{ARGUMENT_INFO} {}", options.replace(['\r', '\n', '\t'], " "));
+        match includes {
+            Includes::Known(hash) => format!("{options} -D CLINCH_INCLUDES_{}", cache::hex(hash)),
+            Includes::Unknown if !self.device().info.quirks.tracks_includes => {
+                format!("{options} -D CLINCH_BUILD_{:x}", RandomState::new().hash_one(()))
+            }
+            Includes::Unknown | Includes::None => options,
+        }
     }
 
     /// Loads what [`Program::binary`] gave.
     ///
     /// Signatures are checked as far as the driver kept information about the arguments, which may be only their
-    /// number.
+    /// number. The sizes of structs and typedefs are not known, so a [`Dynamic`](crate::dynamic::Dynamic) kernel that
+    /// has any needs its [roles stated](Program::dynamic_kernel).
     ///
     /// ```
     /// # let gpu = clinch::Context::new()?;
@@ -103,38 +116,20 @@ impl Context {
     /// The same driver must have made the binary, for the same kind of device, and it must be unchanged. Drivers do
     /// not guard against anything else.
     pub unsafe fn load_binary(&self, binary: &[u8]) -> Result<Program> {
-        // SAFETY: the caller vouches for the binary.
-        Program::describe(
-            self,
-            unsafe { driver::Program::from_binary(&self.core.raw, binary, ARGUMENT_INFO) }?,
-            None,
-        )
+        // SAFETY: this function asks the same of its caller: that the driver made the binary.
+        let raw = unsafe { driver::Program::from_binary(&self.core.raw, binary, ARGUMENT_INFO) }?;
+        let (kernels, log) = (describe(&raw)?, raw.log()?);
+        Ok(Program::new(self, raw, kernels, log))
     }
 }
 
-impl Program {
-    fn new(
-        context: &Context,
-        raw: driver::Program,
-        kernels: Kernels,
-        log: String,
-        source: Option<(String, String)>,
-    ) -> Self {
-        Self(Arc::new(Built {
-            raw: Arc::new(raw),
-            kernels,
-            log,
-            source,
-            probed: Mutex::default(),
-            context: context.clone(),
-        }))
-    }
+fn describe(raw: &driver::Program) -> Result<Kernels> {
+    raw.kernel_names()?.into_iter().map(|name| raw.arguments(&name).map(|all| (name, all))).collect()
+}
 
-    fn describe(context: &Context, raw: driver::Program, source: Option<(String, String)>) -> Result<Self> {
-        let describe = |name: String| raw.arguments(&name).map(|arguments| (name, arguments));
-        let kernels = raw.kernel_names()?.into_iter().map(describe).collect::<Result<_>>()?;
-        let log = raw.log()?;
-        Ok(Self::new(context, raw, kernels, log, source))
+impl Program {
+    fn new(context: &Context, raw: driver::Program, kernels: Kernels, log: String) -> Self {
+        Self(Arc::new(Built { raw: Arc::new(raw), kernels, log, context: context.clone() }))
     }
 
     /// The context that it belongs to.
@@ -155,12 +150,6 @@ impl Program {
     /// The driver's binary, for [`Context::load_binary`].
     pub fn binary(&self) -> Result<Vec<u8>> {
         self.0.raw.binary()
-    }
-
-    /// The same program, as one that the driver takes for another. A binary has to stay as it is.
-    pub(crate) fn variant(&self, number: usize) -> Result<Self> {
-        let Some((source, options)) = &self.0.source else { return Ok(self.clone()) };
-        self.context().build_with(source, &format!("{options} -D CLINCH_VARIANT={number}"))
     }
 
     pub(crate) fn raw(&self) -> &Arc<driver::Program> {

@@ -8,21 +8,33 @@ use crate::sync::{
 };
 use std::{cell::Cell, mem};
 
-thread_local! {
-    static MAY_WAIT: Cell<bool> = const { Cell::new(true) };
+/// What a call does when the limit on work in flight is reached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Wait,
+    /// It goes beyond the limit.
+    Overdraw,
 }
 
-/// Runs `work` with every command admitted at once: for `try_` forms that have seen room, and for code that is
-/// itself part of the work in flight.
-pub(crate) fn without_waiting<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+thread_local! {
+    static ADMISSION: Cell<Admission> = const { Cell::new(Admission::Wait) };
+}
+
+/// Runs `work` with its commands admitted in this way.
+pub(crate) fn admitting<R>(admission: Admission, work: impl FnOnce() -> R) -> R {
+    struct Restore(Admission);
     impl Drop for Restore {
         fn drop(&mut self) {
-            MAY_WAIT.set(self.0);
+            ADMISSION.set(self.0);
         }
     }
-    let _restore = Restore(MAY_WAIT.replace(false));
+    let _restore = Restore(ADMISSION.replace(admission));
     work()
+}
+
+/// Runs `work` with every command admitted at once: for calls that have seen room, or that only end earlier work.
+pub(crate) fn without_waiting<R>(work: impl FnOnce() -> R) -> R {
+    admitting(Admission::Overdraw, work)
 }
 
 /// One command's share of the budget, which goes back through [`Budget::give_back`].
@@ -41,6 +53,19 @@ impl std::ops::Add for Ticket {
     }
 }
 
+impl Ticket {
+    pub(super) fn is_free(self) -> bool {
+        self.commands == 0
+    }
+
+    pub(super) fn without(self, other: Self) -> Self {
+        Self {
+            commands: self.commands.saturating_sub(other.commands),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
 impl std::iter::Sum for Ticket {
     fn sum<I: Iterator<Item = Self>>(tickets: I) -> Self {
         tickets.fold(Self::default(), |a, b| a + b)
@@ -48,7 +73,7 @@ impl std::iter::Sum for Ticket {
 }
 
 pub(crate) struct Budget {
-    limit: Ticket,
+    pub(super) limit: Ticket,
     commands: AtomicUsize,
     bytes: AtomicUsize,
     /// Spares `give_back` the lock while nobody waits.
@@ -68,7 +93,7 @@ impl Budget {
     }
 
     pub(crate) fn may_wait() -> bool {
-        MAY_WAIT.get()
+        ADMISSION.get() == Admission::Wait
     }
 
     pub(crate) fn byte_limit(&self) -> usize {
@@ -88,9 +113,13 @@ impl Budget {
         used.commands < self.limit.commands && self.bytes_fit(used.bytes, bytes)
     }
 
+    pub(super) fn used(&self) -> Ticket {
+        let (commands, bytes) = self.in_flight();
+        Ticket { commands, bytes }
+    }
+
     pub(crate) fn has_room(&self, bytes: usize) -> bool {
-        let (commands, used) = self.in_flight();
-        self.fits_beside(Ticket { commands, bytes: used }, bytes)
+        self.fits_beside(self.used(), bytes)
     }
 
     #[inline]

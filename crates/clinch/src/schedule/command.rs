@@ -2,13 +2,15 @@
 
 use super::{
     Lane, Listener, block_on,
+    held::{Held, Ready},
     lane::Patience,
     ledger::Failure,
-    scheduler::{Held, Ready},
     signal::{Subscribers, Subscription},
+    steps::StepId,
 };
 use crate::{
     Result,
+    driver::process,
     sync::{Mutex, OnceLock},
 };
 use std::{
@@ -39,6 +41,7 @@ pub(crate) struct Command {
     outcome: OnceLock<Outcome>,
     waiters: Mutex<Option<Box<Waiters>>>,
     gating: Gating,
+    step: Option<Box<StepId>>,
 }
 
 /// Whether only the program itself can let a command go on.
@@ -57,6 +60,8 @@ struct Waiters {
     futures: Subscribers,
     /// Somebody waits, so the lane must report the completion at once.
     wanted: bool,
+    /// While this command is held, those of its dependencies that were held too.
+    held_dependencies: Vec<Arc<Command>>,
 }
 
 impl Command {
@@ -73,9 +78,13 @@ impl Command {
         Arc::new(Self { gating: Gating::Gate, ..Self::default() })
     }
 
-    pub(super) fn held_behind<'a>(earlier: impl Iterator<Item = &'a Arc<Self>>) -> Arc<Self> {
+    pub(super) fn held_behind<'a>(
+        earlier: impl Iterator<Item = &'a Arc<Self>>,
+        step: Option<StepId>,
+    ) -> Arc<Self> {
+        let held_dependencies: Vec<_> = earlier.filter(|command| command.is_held()).cloned().collect();
         let mut gates: Vec<Arc<Self>> = Vec::new();
-        for command in earlier {
+        for command in &held_dependencies {
             match &command.gating {
                 Gating::Free => {}
                 Gating::Gate => gates.push(command.clone()),
@@ -86,7 +95,22 @@ impl Command {
         gates.sort_by_key(Arc::as_ptr);
         gates.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let gating = if gates.is_empty() { Gating::Free } else { Gating::Behind(gates.into()) };
-        Arc::new(Self { gating, ..Self::default() })
+        let waiters = Mutex::new(Some(Box::new(Waiters { held_dependencies, ..Waiters::default() })));
+        Arc::new(Self { gating, waiters, step: step.map(Box::new), ..Self::default() })
+    }
+
+    /// Whether it is neither in a lane nor done.
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.place().is_none() && !self.is_done()
+    }
+
+    pub(super) fn held_dependencies(&self) -> Vec<Arc<Self>> {
+        self.waiters.lock().as_ref().map_or_else(Vec::new, |waiters| waiters.held_dependencies.clone())
+    }
+
+    pub(super) fn step(&self) -> Option<&StepId> {
+        self.step.as_deref()
     }
 
     pub(crate) fn is_gated(&self) -> bool {
@@ -113,6 +137,10 @@ impl Command {
         matches!(self.outcome.get(), Some(Outcome::Succeeded))
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure().is_some()
+    }
+
     #[inline]
     pub(super) fn failure(&self) -> Option<&Arc<Failure>> {
         match self.outcome.get()? {
@@ -124,17 +152,26 @@ impl Command {
     /// The outcome so far, for handing to the program: a failure now counts as reported.
     pub(crate) fn report(&self) -> Result<()> {
         match self.outcome.get() {
-            None | Some(Outcome::Succeeded) => Ok(()),
+            None => process::ensure_usable(),
+            Some(Outcome::Succeeded) => Ok(()),
             Some(Outcome::Failed(failure)) => Err(failure.report()),
             Some(Outcome::Abandoned(failure)) => Err(failure.report_as_cause()),
         }
+    }
+
+    /// Whether it has failed, and the program has been told.
+    pub(super) fn has_reported_failure(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.is_reported())
     }
 
     /// Records that a held command has reached its lane.
     pub(super) fn set_place(&self, place: Place, ready: &mut Ready) {
         let place = self.place.get_or_init(|| place);
         let (released, wanted) = match &mut *self.waiters.lock() {
-            Some(waiters) => (mem::take(&mut waiters.for_submission), waiters.wanted),
+            Some(waiters) => {
+                waiters.held_dependencies.clear();
+                (mem::take(&mut waiters.for_submission), waiters.wanted)
+            }
             None => return,
         };
         if wanted {
@@ -155,7 +192,7 @@ impl Command {
     /// Has `held` counted down once this command is in a lane or done. False if it already is.
     pub(super) fn notify_submission(&self, held: &Arc<Held>) -> bool {
         let mut waiters = self.waiters.lock();
-        let pending = self.place().is_none() && !self.is_done();
+        let pending = self.is_held();
         if pending {
             waiters.get_or_insert_default().for_submission.push(held.clone());
         }
@@ -167,9 +204,9 @@ impl Command {
         self.add_waiter(|waiters| waiters.for_completion.push(held.clone()))
     }
 
-    /// False if it is already done.
+    /// False if there is nothing to wait for: it is done, or the process was forked, which `report` then says.
     pub(crate) fn subscribe(&self, subscription: &Subscription) -> bool {
-        self.add_waiter(|waiters| waiters.futures.add(subscription))
+        process::ensure_usable().is_ok() && self.add_waiter(|waiters| waiters.futures.add(subscription))
     }
 
     fn add_waiter(&self, add: impl FnOnce(&mut Waiters)) -> bool {
@@ -194,6 +231,9 @@ impl Command {
     }
 
     fn settle(&self, patience: Patience) -> bool {
+        if process::ensure_usable().is_err() {
+            return true;
+        }
         if let (false, Some(place)) = (self.is_done(), self.place()) {
             place.lane.settle(place.number, patience);
         }

@@ -19,6 +19,9 @@ pub(crate) struct History {
     /// More than one only after parts that were written side by side have been joined.
     writes: SmallVec<[Arc<Command>; 1]>,
     reads: SmallVec<[Arc<Command>; 2]>,
+    /// Commands from `hold_until`. Their failure reaches even a command that overwrites everything, until the program
+    /// has been told of it. So the result does not depend on how soon they fail.
+    holds: Vec<Arc<Command>>,
     /// Reads are pruned when there are this many, which keeps the cost of one constant.
     prune_at: usize,
 }
@@ -30,6 +33,14 @@ fn add(dependencies: &mut Dependencies, commands: &[Arc<Command>], needs_result:
     }
 }
 
+/// Those of the commands that have not succeeded, each once.
+fn unsettled(commands: impl Iterator<Item = Arc<Command>>) -> Vec<Arc<Command>> {
+    let mut commands: Vec<_> = commands.filter(|command| !command.has_succeeded()).collect();
+    commands.sort_by_key(Arc::as_ptr);
+    commands.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    commands
+}
+
 impl History {
     #[inline]
     pub(crate) fn before_read(&self, dependencies: &mut Dependencies) {
@@ -37,7 +48,11 @@ impl History {
     }
 
     #[inline]
-    pub(crate) fn before_write(&self, keeps_contents: bool, dependencies: &mut Dependencies) {
+    pub(crate) fn before_write(&mut self, keeps_contents: bool, dependencies: &mut Dependencies) {
+        if !self.holds.is_empty() {
+            self.holds.retain(|hold| !hold.has_succeeded() && !hold.has_reported_failure());
+            add(dependencies, &self.holds, true);
+        }
         add(dependencies, &self.writes, keeps_contents);
         add(dependencies, &self.reads, false);
     }
@@ -60,6 +75,11 @@ impl History {
             self.writes.clear();
             self.writes.push(command.clone());
         }
+    }
+
+    /// `hold` is the last write, and so depends on any earlier hold.
+    pub(crate) fn record_hold(&mut self, hold: &Arc<Command>) {
+        self.holds = vec![hold.clone()];
     }
 
     /// A lane runs in order, so of its reads only the latest matters.
@@ -85,10 +105,8 @@ impl History {
 
     /// Takes in what happened to a part of the object.
     pub(crate) fn join(&mut self, part: Self) {
-        self.writes.extend(part.writes);
-        self.writes.retain(|write| !write.has_succeeded());
-        self.writes.sort_by_key(Arc::as_ptr);
-        self.writes.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        self.writes = unsettled(self.writes.drain(..).chain(part.writes)).into();
+        self.holds = unsettled(self.holds.drain(..).chain(part.holds));
         part.reads.iter().for_each(|read| self.record_read(read));
     }
 

@@ -4,12 +4,11 @@
 //! behind it stands in.
 
 use super::{
-    Command, Dependency, Ledger, Ticket,
+    Caller, Command, Dependency, Ledger, Ticket, catch,
     command::{Outcome, Place},
-    scheduler::Ready,
+    held::Ready,
     timeline::{Checkpoint, Entry, Timeline},
     watcher::Quarantined,
-    workers::{as_background, catch},
 };
 use crate::{
     Error, Result,
@@ -98,13 +97,14 @@ impl Lane {
         self.ledger.ensure_usable()?;
         let idle = state.timeline.entries.is_empty();
         let periodic = state.timeline.since_checkpoint >= CHECKPOINT_EVERY;
-        let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker);
+        let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker(_));
         let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
         let event = if urgent || state.expects_question || self.ledger.checked {
-            Some(queue.enqueue_with_event(new.operation, events)?)
+            queue.enqueue_with_event(new.operation, events).map(Some)
         } else {
-            queue.enqueue(new.operation, events).map(|()| None)?
+            queue.enqueue(new.operation, events).map(|()| None)
         };
+        let event = event.inspect_err(|error| self.ledger.lose_if_half_done(error))?;
         self.ledger.meter.count(new.operation);
         (state.expects_question, state.submitted) = (false, state.submitted + 1);
 
@@ -155,7 +155,7 @@ impl Lane {
             return None;
         }
         if state.timeline.last_checkpoint() < number {
-            let marker = state.queue.as_ref()?.enqueue_with_event(&Operation::Marker, &[]);
+            let marker = state.queue.as_ref()?.enqueue_with_event(&Operation::Marker(Vec::new()), &[]);
             state.timeline.add_checkpoint(marker.map_err(|error| self.ledger.lose(error)).ok()?, None);
             state.flushed = state.flushed.min(state.timeline.tail() - 1);
         }
@@ -282,7 +282,7 @@ impl Lane {
     }
 
     fn complete(&self, mut entries: Vec<Entry>, outcome: &Outcome) {
-        as_background(|| {
+        Caller::Library.run(|| {
             for payload in entries.iter_mut().filter_map(|entry| entry.payload.take()) {
                 let _ = catch(payload);
             }

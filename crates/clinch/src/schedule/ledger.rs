@@ -3,6 +3,7 @@
 use super::Budget;
 use crate::{
     Error, Result,
+    driver::process,
     meter::Meter,
     sync::{
         Mutex, OnceLock,
@@ -21,6 +22,10 @@ pub(super) struct Failure {
 }
 
 impl Failure {
+    pub(super) fn is_reported(&self) -> bool {
+        self.reported.load(Relaxed)
+    }
+
     pub(super) fn report(&self) -> Error {
         self.reported.store(true, Relaxed);
         self.error.clone()
@@ -50,7 +55,7 @@ impl Ledger {
     pub(super) fn fail(&self, error: Error) -> Arc<Failure> {
         let failure = Arc::new(Failure { error, reported: AtomicBool::new(false) });
         let mut unreported = self.unreported.lock();
-        unreported.retain(|earlier| !earlier.reported.load(Relaxed));
+        unreported.retain(|earlier| !earlier.is_reported());
         if unreported.len() < KEPT_FAILURES {
             unreported.push(failure.clone());
         }
@@ -63,19 +68,27 @@ impl Ledger {
         self.lost.get_or_init(|| self.fail(error));
     }
 
+    /// For the error of an enqueue: if a part of the command was taken, its target holds a mix of old and new bytes.
+    pub(crate) fn lose_if_half_done(&self, error: &Error) {
+        if matches!(error, Error::CommandFailed { .. }) {
+            self.lose(error.clone());
+        }
+    }
+
     pub(super) fn lost(&self) -> Option<&Arc<Failure>> {
         self.lost.get()
     }
 
     #[inline]
     pub(crate) fn ensure_usable(&self) -> Result<()> {
+        process::ensure_usable()?;
         self.lost().map_or(Ok(()), |failure| Err(failure.report_as_cause()))
     }
 
     /// The oldest failure that the program has not been told of, or the loss of the context.
     pub(crate) fn report(&self) -> Result<()> {
         let unreported = self.unreported.lock();
-        let first = unreported.iter().find(|failure| !failure.reported.load(Relaxed));
+        let first = unreported.iter().find(|failure| !failure.is_reported());
         first.or(self.lost()).map_or(Ok(()), |failure| Err(failure.report()))
     }
 }

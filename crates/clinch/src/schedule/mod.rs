@@ -5,23 +5,29 @@
 //! held until its dependencies are done. The driver never sees a user event, and calls nothing back.
 
 mod budget;
+mod caller;
 mod command;
+mod held;
 mod history;
 mod lane;
 mod ledger;
 mod scheduler;
 mod signal;
+mod steps;
 mod submit_lock;
 mod timeline;
 mod watcher;
 mod workers;
 
-pub(crate) use budget::{Budget, Ticket, without_waiting};
+pub(crate) use budget::{Admission, Budget, Ticket, admitting, without_waiting};
+pub(crate) use caller::{Caller, catch};
 pub(crate) use command::Command;
+pub(crate) use held::Completer;
 pub(crate) use history::{Dependencies, Dependency, History};
 pub(crate) use lane::{Lane, Payload};
 pub(crate) use ledger::Ledger;
-pub(crate) use scheduler::{Completer, Scheduler, Work};
+pub(crate) use scheduler::{Scheduler, Work};
 pub(crate) use signal::{Listener, block_on, block_until};
+pub(crate) use steps::{OutOfReach, Step};
 pub(crate) use submit_lock::{SubmitGuard, SubmitLock};
-pub(crate) use workers::{HOST_STEPS, STAGING, catch, in_background, spawn, staging_threads};
+pub(crate) use workers::{STAGING, spawn, staging_threads};

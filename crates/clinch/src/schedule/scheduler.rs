@@ -1,23 +1,20 @@
 //! Sending commands to lanes, or holding them on the host until they can go.
 
 use super::{
-    Budget, Command, Dependencies, Lane, Ledger, Listener, Payload, Ticket, block_on,
-    command::{Outcome, Place},
-    lane::Submission,
-    watcher::Watcher,
-    workers::{as_background, catch},
+    Budget, Caller, Command, Completer, Dependencies, Lane, Ledger, Listener, OutOfReach, Payload, Step,
+    Ticket, block_on, lane::Submission, watcher::Watcher,
 };
 use crate::{
     Error, Result,
-    driver::{Operation, Queue},
+    driver::{Operation, Queue, process},
     sync::{
         Mutex,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
+        atomic::{AtomicU64, Ordering},
         thread,
     },
 };
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     future::poll_fn,
     mem,
     sync::Arc,
@@ -30,6 +27,8 @@ pub(crate) enum Work {
     Device { lane: Arc<Lane>, operation: Operation, payload: Option<Payload> },
     /// Is called once its dependencies are done. It hands the job to another thread and returns.
     Host(Box<dyn FnOnce(Completer) + Send>),
+    /// Runs the program's code, once its dependencies are done.
+    Step(Step),
     /// Is done once its dependencies are.
     Join,
 }
@@ -40,13 +39,26 @@ impl Work {
     }
 }
 
+/// The work that one call of `finish` waits for.
+pub(crate) struct Finishing {
+    pub(crate) commands: Vec<Arc<Command>>,
+    with_destructors: bool,
+}
+
+/// Why a call need not wait for room.
+pub(crate) enum Room {
+    WithinLimit,
+    /// The caller is a step, and the limit is taken up by work that may be waiting for it.
+    BeyondLimit,
+}
+
 pub(crate) struct Scheduler {
     pub(crate) ledger: Arc<Ledger>,
     /// Whether the device is the CPU, and so may need the core of a thread that spins.
     pub(crate) on_host_cores: bool,
     watchers: Mutex<Vec<Arc<Watcher>>>,
     /// Every command that is neither in a lane nor done, oldest first.
-    held: Mutex<BTreeMap<u64, (Arc<Command>, Ticket)>>,
+    pub(super) held: Mutex<BTreeMap<u64, (Arc<Command>, Ticket)>>,
     next_id: AtomicU64,
     /// Gives pooled memory back to the driver.
     reclaim: Box<dyn Fn() + Send + Sync>,
@@ -68,6 +80,11 @@ impl Scheduler {
         }
     }
 
+    /// A scheduler with no lanes, for steps that are to run after this one has been closed.
+    pub(crate) fn detached(&self) -> Arc<Self> {
+        Arc::new(Self::new(self.ledger.clone(), false, Box::new(|| ())))
+    }
+
     pub(crate) fn add_lane(&self, name: impl FnOnce(usize) -> String, queue: Queue) -> Result<Arc<Lane>> {
         let mut watchers = self.watchers.lock();
         let lane = Arc::new(Lane::new(watchers.len(), &name(watchers.len()), queue, self.ledger.clone()));
@@ -82,6 +99,7 @@ impl Scheduler {
     /// Waits for room for a command that holds `bytes` of host memory.
     #[inline]
     pub(crate) fn admit(&self, bytes: usize) -> Result<Ticket> {
+        process::ensure_usable()?;
         self.ledger.budget.try_take(bytes).map_or_else(|| self.admit_when_full(bytes), Ok)
     }
 
@@ -92,29 +110,55 @@ impl Scheduler {
         }
         loop {
             let mut listener = Listener::default();
-            block_on(poll_fn(|context| self.poll_room(bytes, &mut listener, context.waker())))?;
-            if let Some(ticket) = self.ledger.budget.try_take(bytes) {
-                return Ok(ticket);
+            let room = block_on(poll_fn(|context| self.poll_room(bytes, &mut listener, context.waker())))?;
+            match (self.ledger.budget.try_take(bytes), room) {
+                (Some(ticket), _) => return Ok(ticket),
+                (None, Room::BeyondLimit) => return Ok(self.ledger.budget.overdraw(bytes)),
+                (None, Room::WithinLimit) => {}
             }
         }
     }
 
-    pub(crate) fn poll_room(&self, bytes: usize, listener: &mut Listener, waker: &Waker) -> Poll<Result<()>> {
+    pub(crate) fn poll_room(
+        &self,
+        bytes: usize,
+        listener: &mut Listener,
+        waker: &Waker,
+    ) -> Poll<Result<Room>> {
+        process::ensure_usable()?;
         let budget = &self.ledger.budget;
         if budget.has_room(bytes) {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(Room::WithinLimit));
         }
         budget.subscribe(&listener.arm(waker));
         if budget.has_room(bytes) {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(Room::WithinLimit));
         }
-        let gated =
-            self.held.lock().values().filter(|(command, _)| command.is_gated()).map(|held| held.1).sum();
-        if !budget.fits_beside(gated, bytes) {
+        let gated = self.held_share(|command| command.is_gated());
+        if let Caller::Step { .. } = Caller::current() {
+            // A step gets the limit a second time, beside the work that it cannot wait for.
+            let mut out_of_reach = OutOfReach::new();
+            let stuck = self.held_share(|command| out_of_reach.contains(command));
+            if !budget.fits_beside(gated.without(budget.limit), bytes) {
+                return Poll::Ready(Err(Error::WouldDeadlock));
+            }
+            if !budget.fits_beside(stuck, bytes) && budget.fits_beside(budget.used().without(stuck), bytes) {
+                return Poll::Ready(Ok(Room::BeyondLimit));
+            }
+        } else if !budget.fits_beside(gated, bytes) {
             return Poll::Ready(Err(Error::WouldDeadlock));
         }
         self.watchers().iter().for_each(|watcher| watcher.lane.want_all());
         Poll::Pending
+    }
+
+    /// The part of the budget that some of the held commands take.
+    fn held_share(&self, mut counts: impl FnMut(&Arc<Command>) -> bool) -> Ticket {
+        let held = self.held.lock();
+        held.values()
+            .filter(|(command, ticket)| !ticket.is_free() && counts(command))
+            .map(|held| held.1)
+            .sum()
     }
 
     /// An error means that nothing was done, and that the ticket is still the caller's. Work that is not held stays
@@ -127,8 +171,7 @@ impl Scheduler {
         ticket: Ticket,
     ) -> Result<Arc<Command>> {
         // Looked at before the failures, so that none can slip in between.
-        let unhindered =
-            after.iter().all(|earlier| earlier.command.place().is_some() || earlier.command.is_done());
+        let unhindered = !after.iter().any(|earlier| earlier.command.is_held());
         if let Some(failure) = self.ledger.lost().or_else(|| failed_input(after)) {
             return Err(failure.report_as_cause());
         }
@@ -141,14 +184,17 @@ impl Scheduler {
 
     /// Like `submit`, but every failure goes to the command.
     pub(crate) fn hold(self: &Arc<Self>, work: Work, after: Dependencies, ticket: Ticket) -> Arc<Command> {
-        let completer =
-            self.register(Command::held_behind(after.iter().map(|earlier| &earlier.command)), ticket);
-        let command = completer.command.clone();
-        let mut ready = Ready::default();
-        Held::wait(Plan { completer, work, after, failure: None }, &mut ready);
-        ready.release();
-        if command.is_gated() {
-            // Whoever waits for room may now be waiting for a gate.
+        if process::ensure_usable().is_err() {
+            // Waiting for any unfinished command gives that error.
+            return Command::gate();
+        }
+        let step = if let Work::Step(step) = &work { Some(step.id) } else { None };
+        let command = Command::held_behind(after.iter().map(|earlier| &earlier.command), step);
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        self.held.lock().insert(id, (command.clone(), ticket));
+        Completer::new(self, command.clone(), Some((id, ticket))).start_after(work, after);
+        if !ticket.is_free() {
+            // Whoever waits for room may now be waiting for a gate, or for itself.
             self.ledger.budget.wake_waiters();
         }
         command
@@ -156,17 +202,11 @@ impl Scheduler {
 
     /// A command that only the program can complete. `finish` does not wait for it, only for what is behind it.
     pub(crate) fn gate(self: &Arc<Self>) -> Completer {
-        Completer { scheduler: self.clone(), command: Command::gate(), id: None, open: true }
-    }
-
-    fn register(self: &Arc<Self>, command: Arc<Command>, ticket: Ticket) -> Completer {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        self.held.lock().insert(id, (command.clone(), ticket));
-        Completer { scheduler: self.clone(), command, id: Some((id, ticket)), open: true }
+        Completer::new(self, Command::gate(), None)
     }
 
     #[inline]
-    fn enqueue(
+    pub(super) fn enqueue(
         &self,
         lane: &Arc<Lane>,
         mut new: Submission<'_>,
@@ -189,6 +229,30 @@ impl Scheduler {
         commands
     }
 
+    /// What a `finish` that is called now, on this thread, has to wait for.
+    pub(crate) fn to_finish(&self) -> Result<Finishing> {
+        process::ensure_usable()?;
+        let (mut commands, caller) = (self.outstanding(), Caller::current());
+        if let Caller::Step { .. } = caller {
+            let mut out_of_reach = OutOfReach::new();
+            commands.retain(|command| !out_of_reach.contains(command));
+        }
+        Ok(Finishing { commands, with_destructors: caller == Caller::Program })
+    }
+
+    /// Waits, and then reports the oldest failure that nothing else has.
+    pub(crate) fn finish(&self, finishing: Finishing) -> Result<()> {
+        finishing.commands.iter().for_each(|command| command.wait());
+        if finishing.with_destructors {
+            // The commands have left these behind, to drop the owners of their host memory.
+            let drops = |command: &&Arc<Command>| command.step().is_some_and(|step| step.is_destructor);
+            let steps: Vec<_> =
+                self.held.lock().values().map(|held| &held.0).filter(drops).cloned().collect();
+            steps.iter().for_each(|step| step.wait());
+        }
+        self.ledger.report()
+    }
+
     pub(crate) fn drain(&self) {
         self.outstanding().iter().for_each(|command| command.wait());
     }
@@ -207,138 +271,6 @@ impl Scheduler {
     }
 }
 
-fn failed_input(after: &Dependencies) -> Option<&Arc<super::ledger::Failure>> {
+pub(super) fn failed_input(after: &Dependencies) -> Option<&Arc<super::ledger::Failure>> {
     after.iter().filter(|earlier| earlier.needs_result).find_map(|earlier| earlier.command.failure())
-}
-
-/// The duty to complete a command that is not in a lane. Dropping it fails the command.
-pub(crate) struct Completer {
-    scheduler: Arc<Scheduler>,
-    pub(crate) command: Arc<Command>,
-    id: Option<(u64, Ticket)>,
-    open: bool,
-}
-
-impl Completer {
-    pub(crate) fn finish(mut self, result: Result<()>) {
-        self.conclude_now(result);
-    }
-
-    fn conclude_now(&mut self, result: Result<()>) {
-        let outcome = result
-            .map_or_else(|error| Outcome::Failed(self.scheduler.ledger.fail(error)), |()| Outcome::Succeeded);
-        let mut ready = Ready::default();
-        as_background(|| self.conclude(outcome, &mut ready));
-        ready.release();
-    }
-
-    fn conclude(&mut self, outcome: Outcome, ready: &mut Ready) {
-        if let Some((_, ticket)) = self.id {
-            self.scheduler.ledger.budget.give_back(ticket);
-        }
-        self.command.complete(outcome, ready);
-        self.leave();
-    }
-
-    fn leave(&mut self) {
-        self.open = false;
-        if let Some((id, _)) = self.id {
-            self.scheduler.held.lock().remove(&id);
-        }
-    }
-}
-
-impl Drop for Completer {
-    fn drop(&mut self) {
-        if self.open {
-            self.conclude_now(Err(Error::host("work on the host ended in a panic; correct its cause")));
-        }
-    }
-}
-
-struct Plan {
-    completer: Completer,
-    work: Work,
-    after: Dependencies,
-    /// Set once the command cannot run. It still stands in for its dependencies until they are done.
-    failure: Option<Outcome>,
-}
-
-/// A command that counts its dependencies down.
-pub(super) struct Held {
-    remaining: AtomicUsize,
-    plan: Mutex<Option<Plan>>,
-}
-
-impl Held {
-    fn wait(plan: Plan, ready: &mut Ready) {
-        let held =
-            Arc::new(Self { remaining: AtomicUsize::new(plan.after.len() + 1), plan: Mutex::default() });
-        let for_device = matches!(plan.work, Work::Device { .. });
-        let mut passed = vec![held.clone()];
-        for earlier in &plan.after {
-            let waiting = match for_device {
-                true => earlier.command.notify_submission(&held),
-                false => earlier.command.notify_completion(&held),
-            };
-            if !waiting {
-                passed.push(held.clone());
-            }
-        }
-        *held.plan.lock() = Some(plan);
-        ready.count_down(passed);
-    }
-}
-
-/// Held commands whose turn has come. They are started in a loop, because a chain of them can be very long.
-#[derive(Default)]
-pub(super) struct Ready(VecDeque<Arc<Held>>);
-
-impl Ready {
-    pub(super) fn count_down(&mut self, waiting: Vec<Arc<Held>>) {
-        self.0.extend(waiting.into_iter().filter(|held| held.remaining.fetch_sub(1, Ordering::AcqRel) == 1));
-    }
-
-    pub(super) fn release(mut self) {
-        if self.0.is_empty() {
-            return;
-        }
-        as_background(|| {
-            while let Some(held) = self.0.pop_front() {
-                let plan = held.plan.lock().take();
-                plan.into_iter().for_each(|plan| self.start(plan));
-            }
-        });
-    }
-
-    fn start(&mut self, plan: Plan) {
-        let Plan { mut completer, mut work, after, failure } = plan;
-        let scheduler = completer.scheduler.clone();
-        let failure = failure.or_else(|| failed_input(&after).cloned().map(Outcome::Abandoned));
-        let failure = match (&mut work, failure) {
-            (Work::Device { lane, operation, payload }, None) => {
-                let ticket = completer.id.map_or(Ticket::default(), |(_, ticket)| ticket);
-                let submission = Submission { operation, payload, ticket, held: Some(&completer.command) };
-                match scheduler.enqueue(lane, submission, &after) {
-                    Ok((command, number)) => {
-                        command.set_place(Place { lane: lane.clone(), number }, self);
-                        drop(work);
-                        completer.leave();
-                        // Whoever waits for room has to urge this lane now.
-                        return scheduler.ledger.budget.wake_waiters();
-                    }
-                    Err(error) => Some(Outcome::Failed(scheduler.ledger.fail(error))),
-                }
-            }
-            (_, failure) => failure,
-        };
-        match (work, failure) {
-            (Work::Host(job), None) => job(completer),
-            (Work::Join, outcome) => completer.conclude(outcome.unwrap_or(Outcome::Succeeded), self),
-            (unrun, failure) => {
-                let _ = catch(|| drop(unrun));
-                Held::wait(Plan { completer, work: Work::Join, after, failure }, self);
-            }
-        }
-    }
 }

@@ -3,11 +3,7 @@
 //! While somebody waits, it blocks in the driver: callbacks are slower, and PoCL drops those of failed commands.
 //! While work is in flight that nobody waits for, it looks every millisecond. Otherwise it sleeps.
 
-use super::{
-    Lane, Payload,
-    lane::Patience,
-    workers::{as_background, catch, spawn},
-};
+use super::{Caller, Lane, Payload, catch, lane::Patience, spawn};
 use crate::{
     Result,
     driver::{Event, Status},
@@ -53,7 +49,7 @@ impl Watcher {
     pub(super) fn start(lane: Arc<Lane>) -> Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let (watched, stopped) = (lane.clone(), stop.clone());
-        let thread = spawn(&lane.name, move || as_background(|| watch(&watched, &stopped)))?;
+        let thread = spawn(&lane.name, move || Caller::Library.run(|| watch(&watched, &stopped)))?;
         Ok(Self { lane, stop, thread: Mutex::new(Some(thread)) })
     }
 

@@ -1,60 +1,38 @@
-//! Threads that all contexts share, and running user code safely on them.
+//! Threads that all contexts share.
 
-use super::without_waiting;
+use super::{Caller, catch};
 use crate::{
     Error, Result,
     sync::{
-        Condvar, Instant, Mutex,
+        Condvar, Instant, Mutex, MutexGuard,
         thread::{self, JoinHandle},
-        thread_local,
     },
 };
-use std::{
-    cell::Cell,
-    collections::VecDeque,
-    num::NonZero,
-    panic::{self, AssertUnwindSafe},
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{collections::VecDeque, num::NonZero, sync::LazyLock, time::Duration};
 
-/// Copies to and from pinned memory.
-pub(crate) static STAGING: Workers = Workers::new("staging", staging_threads);
-/// Runs the program's closures. Those may wait for one another, so none ever waits for a thread.
-pub(crate) static HOST_STEPS: Workers = Workers::new("host", || usize::MAX);
+/// Copies to and from pinned memory, and does the library's other work that never waits for a command.
+pub(crate) static STAGING: Workers = Workers::new("staging", staging_threads, 0);
+
+/// The threads for the program's closures. A step often waits for steps that it starts, so each depth of nesting has
+/// threads of its own.
+pub(super) fn host_steps(depth: usize) -> &'static Workers {
+    static BY_DEPTH: [Workers; 3] = [const { Workers::new("host", || cores().max(32), 16) }; 3];
+    &BY_DEPTH[depth.min(BY_DEPTH.len() - 1)]
+}
 
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
+/// If jobs wait and none starts for this long, those that run are probably waiting for one that does not.
+const STALL: Duration = Duration::from_millis(100);
+
+fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+    *CORES
+}
 
 /// One thread copies at about a sixth of the speed of a PCIe 5 link, and a link has two directions.
 pub(crate) fn staging_threads() -> usize {
-    static THREADS: LazyLock<usize> =
-        LazyLock::new(|| (std::thread::available_parallelism().map_or(1, NonZero::get) * 3 / 4).clamp(2, 12));
-    *THREADS
-}
-
-thread_local! {
-    static IN_BACKGROUND: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether work in flight may be waiting for this thread, which must then not wait for that work.
-pub(crate) fn in_background() -> bool {
-    IN_BACKGROUND.get()
-}
-
-pub(super) fn as_background(work: impl FnOnce()) {
-    let before = IN_BACKGROUND.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| without_waiting(work)));
-    IN_BACKGROUND.set(before);
-    outcome.unwrap_or_else(|panic| panic::resume_unwind(panic));
-}
-
-/// Turns a panic in user code into an error.
-pub(crate) fn catch<R>(work: impl FnOnce() -> R) -> Result<R> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Error::host(format!("a host step panicked ({}); correct its closure", text.unwrap_or("no message")))
-    })
+    (cores() * 3 / 4).clamp(2, 12)
 }
 
 pub(crate) fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
@@ -68,6 +46,8 @@ type Job = Box<dyn FnOnce() + Send>;
 pub(crate) struct Workers {
     role: &'static str,
     limit: fn() -> usize,
+    /// How many threads are added beyond the limit after each stall.
+    relief: usize,
     state: Mutex<State>,
     has_job: Condvar,
 }
@@ -76,32 +56,60 @@ struct State {
     jobs: VecDeque<Job>,
     threads: usize,
     idle: usize,
+    /// How many jobs have been started.
+    started: u64,
+    /// Whether a thread is looking out for stalls.
+    supervised: bool,
 }
 
 impl Workers {
-    const fn new(role: &'static str, limit: fn() -> usize) -> Self {
-        let state = Mutex::new(State { jobs: VecDeque::new(), threads: 0, idle: 0 });
-        Self { role, limit, state, has_job: Condvar::new() }
+    const fn new(role: &'static str, limit: fn() -> usize, relief: usize) -> Self {
+        let state = State { jobs: VecDeque::new(), threads: 0, idle: 0, started: 0, supervised: false };
+        Self { role, limit, relief, state: Mutex::new(state), has_job: Condvar::new() }
     }
 
     /// If the system has no thread to give, the job runs here.
     pub(crate) fn run(&'static self, job: impl FnOnce() + Send + 'static) {
         let mut state = self.state.lock();
-        if state.jobs.len() >= state.idle && state.threads < (self.limit)() {
-            if spawn(self.role, || as_background(|| self.work())).is_err() {
-                drop(state);
-                return as_background(job);
+        if state.jobs.len() >= state.idle {
+            if state.threads < (self.limit)() {
+                if self.add_thread(&mut state).is_err() {
+                    drop(state);
+                    return drop(catch(|| Caller::Library.run(job)));
+                }
+            } else if self.relief > 0 && !state.supervised {
+                state.supervised = spawn("supervisor", || self.supervise()).is_ok();
             }
-            state.threads += 1;
         }
         state.jobs.push_back(Box::new(job));
         drop(state);
         self.has_job.notify_one();
     }
 
+    fn add_thread(&'static self, state: &mut MutexGuard<'_, State>) -> Result<()> {
+        spawn(self.role, || Caller::Library.run(|| self.work())).map(|_| state.threads += 1)
+    }
+
+    /// Steps may wait for one another, so one that waits for a thread must get one in the end.
+    fn supervise(&'static self) {
+        let mut state = self.state.lock();
+        while !state.jobs.is_empty() {
+            let started = state.started;
+            drop(state);
+            thread::sleep(STALL);
+            state = self.state.lock();
+            if state.started == started {
+                // If the system has no thread to give now, the next round asks again.
+                let _ = (0..self.relief.min(state.jobs.len())).try_for_each(|_| self.add_thread(&mut state));
+            }
+        }
+        state.supervised = false;
+    }
+
     fn work(&self) {
         let mut state = self.state.lock();
         while let Some(job) = state.jobs.pop_front() {
+            state.started += 1;
             drop(state);
             let _ = catch(job);
             state = self.state.lock();

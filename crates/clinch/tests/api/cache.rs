@@ -1,6 +1,6 @@
 //! Programs on disk, and as binaries.
 
-use clinch::{Context, ContextBuilder, Error, Out, Program, Result};
+use clinch::{Context, ContextBuilder, Error, Grid, Out, Program, Result};
 use std::{fs, path::Path, thread};
 
 const SOURCE: &str =
@@ -72,6 +72,38 @@ fn a_change_in_an_included_file_is_noticed() -> Result<()> {
         assert_eq!(start(&builder, &source, &format!("-I {}", headers.path().display()))?, (value, compiled));
     }
     Ok(())
+}
+
+#[test]
+fn a_header_is_noticed_however_it_is_named() -> Result<()> {
+    let (folder, headers) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (builder, options) =
+        (Context::builder().cache_dir(folder.path()), format!("-I {}", headers.path().display()));
+    for directive in ["#import \"a.h\"", "#inc\\ \nlude \"a.h\"", "#define NAME \"a.h\"\n#include NAME"] {
+        for value in [1, 2] {
+            fs::write(headers.path().join("a.h"), format!("#define VALUE {value}\n")).unwrap();
+            assert_eq!(start(&builder, &format!("{directive}\n{SOURCE}"), &options)?.0, value, "{directive}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_header_that_changes_after_the_build_changes_nothing() -> Result<()> {
+    let (gpu, headers) = (Context::new()?, tempfile::tempdir().unwrap());
+    fs::write(headers.path().join("a.h"), "typedef int number;\n#define VALUE 1\n").unwrap();
+    let source = "#include \"a.h\"\nkernel void value(global number *out) { out[get_global_id(0)] = VALUE; }";
+    let program = gpu.build_with(source, &format!("-I {}", headers.path().display()))?;
+    fs::write(headers.path().join("a.h"), "typedef char number;\n#define VALUE 2\n").unwrap();
+    // SAFETY: a work item writes its own element.
+    let kernel = unsafe { program.kernel::<(Out<i32>,)>("value")? };
+    let (mut out, lanes) = (gpu.buffer(1 << 17)?, [gpu.lane()?, gpu.lane()?]);
+    for (grid, lane) in
+        [Grid::new(1 << 16).with_offset([1 << 16]), Grid::new(1 << 16)].into_iter().zip(&lanes)
+    {
+        kernel.on(lane)?.launch(grid, (&mut out,))?;
+    }
+    out.to_vec().map(|values| crate::rig::assert_all(&values, 1))
 }
 
 #[test]

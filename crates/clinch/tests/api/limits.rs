@@ -2,6 +2,10 @@
 
 use crate::rig::*;
 use clinch::{Attempt, Context, Error, Result};
+use std::{
+    pin::pin,
+    task::{self, Waker},
+};
 
 #[test]
 fn a_plain_call_waits_at_the_limit() -> Result<()> {
@@ -58,4 +62,37 @@ fn pools_keep_to_their_cap() -> Result<()> {
     gpu.trim();
     assert_eq!((gpu.counters().device_bytes, gpu.counters().pinned_bytes), (0, 0));
     Ok(())
+}
+
+#[test]
+fn dropped_map_futures_do_not_pile_up() -> Result<()> {
+    let gpu = Context::builder().max_commands_in_flight(8).open()?;
+    let (mut buffer, free, (gate, opened)) = (gpu.upload(ramp(SMALL))?, gpu.upload(ramp(SMALL))?, gpu.gate());
+    gpu.finish()?;
+    buffer.hold_until(&opened)?;
+    for _ in 0..200 {
+        drop(buffer.map_async());
+        let mut polled = pin!(buffer.map_mut_async());
+        assert!(polled.as_mut().poll(&mut task::Context::from_waker(Waker::noop())).is_pending());
+    }
+    // The last map that had room brings its unmap.
+    assert!(gpu.counters().commands_in_flight <= 9, "{:?}", gpu.counters());
+    assert_eq!(*pollster::block_on(free.map_async())?, ramp(SMALL));
+    let late = buffer.map_async();
+    gate.open();
+    pollster::block_on(late).map(|guard| assert_eq!(*guard, ramp(SMALL)))
+}
+
+#[test]
+fn a_kernel_takes_any_number_of_different_ranges() -> Result<()> {
+    unless_known_to_lack_it(on_both_paths(|rig| {
+        let (row, rows) = (rig.gpu.device().alignment() / 4, 400);
+        let (mut table, (gate, opened)) = (rig.gpu.buffer(row * rows)?, rig.gpu.gate());
+        table.hold_until(&opened)?;
+        for (index, value) in (0..rows).zip(0..) {
+            rig.add.launch(1, (&mut table.slice_mut(index * row..)?, value))?;
+        }
+        gate.open();
+        table.to_vec().map(|table| assert!(table.into_iter().step_by(row).eq(0..rows as i32)))
+    }))
 }

@@ -1,9 +1,12 @@
 //! The library as its users see it, on a real driver.
 
+#![allow(clippy::disallowed_types, reason = "only the library takes its locks from one module")]
+
 mod buffers;
 mod cache;
 mod devices;
 mod errors;
+mod failures;
 mod futures;
 mod images;
 mod interop;
@@ -13,3 +16,5 @@ mod limits;
 mod mirrors;
 mod ordering;
 mod rig;
+mod steps;
+mod types;

@@ -80,3 +80,17 @@ fn a_mirror_is_dropped_under_its_commands() -> Result<()> {
         copy.to_vec().map(|values| assert_all(&values, 4))
     })
 }
+
+/// Intel's CPU runtime refused to unmap these.
+#[test]
+fn reads_that_start_together_may_differ_in_length() -> Result<()> {
+    on_both_paths(|rig| {
+        let mirror = rig.gpu.mirror(ramp(SMALL))?;
+        for ends in [[SMALL, 18, 2], [2, 18, SMALL], [18, 2, 18]] {
+            let guards = (mirror.read(..ends[0])?, mirror.read(..ends[1])?, mirror.read(1..ends[2])?);
+            assert_eq!((&*guards.1, &*guards.2), (&ramp(ends[1])[..], &ramp(ends[2])[1..]));
+            drop((mirror.read(..)?, mirror.read(..18)?, mirror.read(..2)?));
+        }
+        Ok(())
+    })
+}

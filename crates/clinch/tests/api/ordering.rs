@@ -1,7 +1,7 @@
 //! Results are those of program order, whatever the lanes and threads.
 
 use crate::rig::*;
-use clinch::Result;
+use clinch::{Context, Result};
 use std::thread;
 
 #[test]
@@ -166,4 +166,40 @@ fn a_long_chain_behind_a_gate_runs_in_order() -> Result<()> {
     }
     gate.open();
     buffer.to_vec().map(|sums| assert_all(&sums, 1500))
+}
+
+/// PoCL 4 and 5 abort if launches of one program's kernel overlap and their grids differ.
+#[test]
+fn one_kernel_runs_on_two_lanes_with_ever_wider_grids() -> Result<()> {
+    let rig = Rig::new()?;
+    let kernels = [rig.slow_copy.on(&rig.gpu.lane()?)?, rig.slow_copy.on(&rig.gpu.lane()?)?];
+    let (source, mut copies) =
+        (rig.gpu.upload(ramp(SMALL))?, [rig.gpu.buffer(SMALL)?, rig.gpu.buffer(SMALL)?]);
+    for items in 1..=SMALL {
+        kernels[items % 2]
+            .launch(clinch::Grid::new(items).with_local([1]), (&source, &mut copies[items % 2]))?;
+    }
+    copies[0].to_vec().map(|copy| assert_eq!(copy, ramp(SMALL)))
+}
+
+/// PoCL 7 corrupted its heap here.
+#[test]
+fn parts_and_their_buffer_are_dropped_under_their_commands() -> Result<()> {
+    unless_known_to_lack_it((|| {
+        let rig = Rig::with(Context::builder().pool_limit(0))?;
+        let len = rig.gpu.device().alignment() / 4;
+        for round in 0..500 {
+            let mut buffer = rig.gpu.buffer((2 + round % 30) * len - 1)?;
+            for mut part in buffer.chunks_mut(len)?.into_iter().skip(1) {
+                rig.add.launch(1, (&mut part, 1))?;
+            }
+            rig.add.launch(1, (&mut buffer.slice_mut(len..=len)?, 1))?;
+            let download = buffer.slice(len - 1..=len)?.download()?;
+            drop(buffer);
+            if round % 5 == 0 {
+                assert_eq!(download.wait()?, [0, 2]);
+            }
+        }
+        rig.gpu.finish().map(|()| assert_eq!(rig.gpu.counters().device_bytes, 0))
+    })())
 }

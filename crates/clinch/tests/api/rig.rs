@@ -5,6 +5,8 @@ use clinch::{Context, ContextBuilder, Error, In, InOut, Kernel, Out, Result};
 /// Enough `i32`s for a transfer to be staged in several chunks, the last one short.
 pub const LARGE: usize = (5 << 20) / 4 + 32;
 pub const SMALL: usize = 64;
+/// Long enough for anything but a hang, on a loaded machine.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
 
 const SOURCE: &str = "
     kernel void add(global int *data, int amount) { data[get_global_id(0)] += amount; }
@@ -65,8 +67,7 @@ pub fn assert_all(values: &[i32], expected: i32) {
 
 /// Only the drivers that are known to lack features may answer a test by saying so.
 pub fn unless_known_to_lack_it(result: Result<()>) -> Result<()> {
-    let device = clinch::Device::best()?;
-    let lacking = device.platform() == "rusticl" || device.driver_version().starts_with("7.");
+    let lacking = clinch::Device::best()?.platform() == "rusticl";
     match result {
         Err(Error::Unsupported { .. }) if lacking => Ok(()),
         result => result,

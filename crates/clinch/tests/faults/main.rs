@@ -1,5 +1,7 @@
 //! The library over a real driver whose calls are counted, and made to fail.
 
+#![allow(clippy::disallowed_types, reason = "only the library takes its locks from one module")]
+
 mod books;
 mod bounds;
 mod failures;
@@ -11,3 +13,4 @@ mod scenarios;
 mod spy;
 mod termination;
 mod trial;
+mod vendors;
