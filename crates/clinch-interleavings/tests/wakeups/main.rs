@@ -2,7 +2,9 @@
 
 mod search;
 
-use clinch_interleavings::{Buffer, Context, ContextBuilder, Error, HostSource, first_done, raw::Loan};
+use clinch_interleavings::{
+    Buffer, Context, ContextBuilder, Error, Grid, HostSource, In, InOut, Kernel, first_done, raw::Loan,
+};
 use search::{search, start_failing};
 use shuttle::{future::block_on, thread};
 use std::{
@@ -227,5 +229,65 @@ fn the_last_handle_can_be_dropped_on_any_thread() {
         let closed = gpu.close();
         assert_eq!(block_on(downloaded).unwrap(), [1; 4]);
         block_on(step).and(block_on(closed)).unwrap();
+    });
+}
+
+fn add_kernel(gpu: &Context) -> Kernel<(In<u8>, InOut<u8>, u8)> {
+    let source = "kernel void add(global const uchar *x, global uchar *y, uchar more) { *y += *x + more; }";
+    // SAFETY: it is launched on one work item, which uses the first element of each buffer.
+    unsafe { gpu.build(source).unwrap().kernel("add").unwrap() }
+}
+
+fn one_item() -> Grid {
+    Grid::new(1).with_local([1])
+}
+
+#[test]
+fn threads_that_launch_one_kernel_each_keep_their_arguments() {
+    search(
+        |settings| settings.max_commands_in_flight(3),
+        |gpu| {
+            let (add, mut shared) = (add_kernel(&gpu), gpu.buffer::<u8>(1).unwrap());
+            let aside = add.on(&gpu.lane().unwrap()).unwrap();
+            side_by_side(3, |index| {
+                let mut sum = gpu.upload(vec![index]).unwrap();
+                add.launch(one_item(), (&shared, &mut sum, 10 * index)).unwrap();
+                let last = aside.launch(one_item(), (&shared, &mut sum, 1)).unwrap();
+                if index == 0 {
+                    block_on(last).unwrap();
+                }
+                assert_eq!(sum.to_vec().unwrap(), [11 * index + 1]);
+            });
+            shared.fill(1).unwrap();
+        },
+    );
+}
+
+#[test]
+fn launches_behind_a_gate_that_opens_meanwhile_keep_their_order() {
+    search(usual, |gpu| {
+        let (add, (gate, opened)) = (add_kernel(&gpu), gpu.gate());
+        let (mut x, mut y) = (gpu.upload(vec![1]).unwrap(), gpu.buffer(1).unwrap());
+        let opener = thread::spawn(|| gate.open());
+        x.hold_until(&opened).unwrap();
+        add.launch(one_item(), (&x, &mut y, 1)).unwrap();
+        add.on(&gpu.lane().unwrap()).unwrap().launch(one_item(), (&y, &mut x, 0)).unwrap();
+        add.launch(one_item(), (&x, &mut y, 0)).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [5]);
+        opener.join().unwrap();
+    });
+}
+
+#[test]
+fn a_step_gets_room_and_finishes_while_work_behind_it_takes_the_limit() {
+    search(room_for_one, |gpu| {
+        let handle = gpu.clone();
+        let step = gpu.host_step(move || {
+            let mut own = handle.buffer::<u8>(1)?;
+            own.fill(1).and_then(|_| own.fill(2))?;
+            handle.finish().and_then(|()| own.to_vec())
+        });
+        gpu.buffer::<u8>(1).unwrap().hold_until(&step).unwrap();
+        assert_eq!(block_on(gpu.close().then(|()| step.wait())).unwrap().unwrap().unwrap(), [2]);
     });
 }

@@ -7,6 +7,7 @@ mod launches;
 mod mirrors;
 mod rig;
 mod shapes;
+mod steps;
 mod transfers;
 
 pub use rig::{Rig, SEEDS_PER_RIG};
@@ -53,20 +54,35 @@ impl fmt::Display for Failure {
 
 /// The text of the program that is running, as far as it has got.
 #[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Vec<String>>>);
+pub struct Log {
+    lines: Arc<Mutex<Vec<String>>>,
+    /// The number of the line at which the process exits, with its status.
+    exit: Option<(usize, i32)>,
+}
 
 impl Log {
+    pub fn exiting_at(line: usize, status: i32) -> Self {
+        Self { exit: Some((line, status)), ..Self::default() }
+    }
+
     /// Gives the line's number.
     fn add(&self, line: String) -> usize {
-        let mut lines = self.0.lock().unwrap();
+        let mut lines = self.lines.lock().unwrap();
         lines.push(line);
-        lines.len()
+        let number = lines.len();
+        drop(lines);
+        match self.exit {
+            Some((line, status)) if line == number => std::process::exit(status),
+            _ => number,
+        }
     }
 }
 
 impl fmt::Display for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (1..).zip(&*self.0.lock().unwrap()).try_for_each(|(number, line)| writeln!(f, "{number:4}  {line}"))
+        (1..)
+            .zip(&*self.lines.lock().unwrap())
+            .try_for_each(|(number, line)| writeln!(f, "{number:4}  {line}"))
     }
 }
 
@@ -107,7 +123,7 @@ pub fn seeds(share: u64) -> Range<u64> {
 
 /// Runs the program of this seed. It stops at the first error, with its gates opened.
 pub fn run(rig: &Rig, seed: u64, forgetting: Forgetting, log: &Log) -> Result<(), Failure> {
-    log.0.lock().unwrap().clear();
+    log.lines.lock().unwrap().clear();
     for (index, station) in rig.stations.iter().enumerate() {
         log.add(format!("context {index}: {:?}", station.settings));
     }
@@ -136,12 +152,13 @@ impl Program<'_> {
             variables.iter_mut().for_each(|variable| variable.gated = false);
         }
         actor.rng.shuffle(variables);
-        let choice = actor.rng.u8(..40);
+        let choice = actor.rng.u8(..42);
         let involved = match choice {
             _ if variables.len() < 2 => 0,
             0..20 => 2,
             20..28 => 1,
-            28 => variables.len(),
+            28 | 40 => variables.len(),
+            41 => 1,
             _ => 0,
         };
         actor.gated = variables[..involved].iter().any(|variable| variable.gated);
@@ -149,6 +166,11 @@ impl Program<'_> {
             (0..20, [target, source]) => actor.write(&mut target.target(), source.source())?,
             (20..28, [source]) => actor.read(source.source())?,
             (28, [source, targets @ ..]) => on_threads(actor, targets, source.source())?,
+            (40, [source, target, others @ ..]) => {
+                let behind = others.first_mut().map(Variable::target);
+                actor.inside_a_step(&mut target.target(), source.source(), behind)?
+            }
+            (41, [source]) => actor.close_a_context(source.source())?,
             _ => return self.manage(),
         }
         variables[..involved].iter_mut().for_each(|variable| variable.gated = actor.gated);

@@ -20,6 +20,8 @@ pub struct Rig {
 /// A context with its kernels.
 pub(super) struct Station {
     pub(super) gpu: Context,
+    /// The addresses of its `cl_context` and its `cl_device_id`.
+    handles: [usize; 2],
     pub(super) settings: Settings,
     pub(super) lanes: [Lane; 2],
     pub(super) program: Program,
@@ -106,6 +108,14 @@ fn is_supported<T>(attempt: Result<T>) -> Result<bool> {
 }
 
 impl Station {
+    /// Another context with the default limits. It shares the driver's, because NVIDIA's is slow to open.
+    pub(super) fn open_another(&self) -> Result<Context> {
+        let handles = self.handles.map(std::ptr::with_exposed_provenance_mut);
+        let settings = Context::builder().share_host_memory(self.settings.share_host_memory);
+        // SAFETY: `self.gpu` keeps both handles alive.
+        unsafe { settings.adopt(handles[0], handles[1]) }
+    }
+
     fn on(gpu: Context, settings: Settings) -> Result<Self> {
         let has_images = is_supported(gpu.image::<u32, 2>([1, 1], Channels::Plain))?;
         let program =
@@ -116,6 +126,8 @@ impl Station {
                 || Ok(ImageKernels { paint: program.kernel("paint")?, shift: program.kernel("shift")? });
             let images: Result<_> = has_images.then(images).transpose();
             Ok(Self {
+                handles: gpu
+                    .lend([], |lent, []| [lent.context, lent.device].map(|raw| raw.expose_provenance()))?,
                 lanes: [gpu.lane()?, gpu.lane()?],
                 count: program.kernel("count")?,
                 stir: program.kernel("stir")?,
