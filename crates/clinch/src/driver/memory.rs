@@ -175,7 +175,7 @@ impl Memory {
     }
 
     /// The buffer that this is part of, or else this itself.
-    pub(super) fn whole<'a>(self: &'a Arc<Self>) -> &'a Arc<Self> {
+    pub(super) fn whole(self: &Arc<Self>) -> &Arc<Self> {
         self.within.as_ref().map_or(self, |(whole, _)| whole)
     }
 

@@ -154,8 +154,8 @@ impl Program {
         match self.copies.lock().entry(number) {
             Entry::Occupied(copy) => copy.get().kernel(name),
             Entry::Vacant(place) => match program_copies::renamed(self.binary()?, number) {
-                // SAFETY: the driver has just made the binary, and only the name in its header differs.
                 Some(binary) => {
+                    // SAFETY: the driver has just made the binary, and only the name in its header differs.
                     place.insert(unsafe { Self::from_binary(context, &binary, "") }?).kernel(name)
                 }
                 None => self.kernel(name),
