@@ -16,6 +16,7 @@ owned!(Kernel, clReleaseKernel);
 pub(crate) struct Program {
     reference: Reference,
     device: DeviceId,
+    is_from_binary: bool,
     /// By their [numbers](program_copies).
     copies: Mutex<HashMap<usize, Program>>,
 }
@@ -91,13 +92,17 @@ impl Program {
                 clCreateProgramWithBinary(context.raw(), 1, device, len, start, ptr::null_mut())
             )
         }?;
-        Self::build(context, raw, options)
+        Self::build(context, raw, options).map(|program| Self { is_from_binary: true, ..program })
     }
 
     fn build(context: &Context, raw: cl_program, options: &str) -> Result<Self> {
         let (api, device) = (context.api(), context.device);
-        let program =
-            Self { reference: Reference { api, raw: Handle(raw) }, device, copies: Mutex::default() };
+        let program = Self {
+            reference: Reference { api, raw: Handle(raw) },
+            device,
+            is_from_binary: false,
+            copies: Mutex::default(),
+        };
         let options = c_string("build options", options)?;
         // SAFETY: one device of the program's context, and a string that ends in NUL.
         let built = unsafe {
@@ -185,11 +190,13 @@ impl Program {
     /// `None` if the driver kept no argument information, as some do for binaries.
     pub(crate) fn arguments(&self, name: &str) -> Result<Option<Vec<ArgumentInfo>>> {
         let kernel = self.kernel(name)?;
-        // For such a binary, Intel's GPU driver invents types such as `__opaque_ptr;8`, with wrong qualifiers.
-        let is_invented = |argument: &ArgumentInfo| argument.type_name.starts_with("__opaque");
-        match (0..kernel.argument_count()?).map(|index| kernel.argument(index)).collect::<Result<Vec<_>>>() {
+        let describe = |index| match self.is_from_binary && kernel.is_invented(index)? {
+            true => Ok(None),
+            false => kernel.argument(index).map(Some),
+        };
+        match (0..kernel.argument_count()?).map(describe).collect() {
             Err(Error::Driver { code: CL_KERNEL_ARG_INFO_NOT_AVAILABLE, .. }) => Ok(None),
-            arguments => Ok(Some(arguments?).filter(|arguments| !arguments.iter().any(is_invented))),
+            arguments => arguments,
         }
     }
 }
@@ -201,6 +208,15 @@ impl Kernel {
 
     fn argument_count(&self) -> Result<cl_uint> {
         Ok(query!(self.api, clGetKernelInfo(self.raw(), CL_KERNEL_NUM_ARGS))?.value())
+    }
+
+    /// For a binary that has no information, Intel's GPU driver makes some up. Its types are like `__opaque_ptr;8`,
+    /// and its pointers lose `const` and get an access qualifier, which only an image can have.
+    fn is_invented(&self, index: cl_uint) -> Result<bool> {
+        let ask = |name| query!(self.api, clGetKernelArgInfo(self.raw(), index, name));
+        let type_name = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
+        let has_access = ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.value::<cl_uint>() != CL_KERNEL_ARG_ACCESS_NONE;
+        Ok(type_name.starts_with("__opaque") || has_access && !type_name.contains("image"))
     }
 
     fn argument(&self, index: cl_uint) -> Result<ArgumentInfo> {

@@ -26,8 +26,8 @@ struct Driver {
     vendor: Vendor,
     /// Intel's: how many more buffers can be made before the device is full.
     room: Option<usize>,
-    /// Intel's: the program came from a binary with no information about arguments.
-    invents_arguments: bool,
+    /// Intel's: the type that it gives every argument, when a binary has no information about them.
+    invented_type: Option<&'static [u8]>,
     /// NVIDIA's: sub-buffers that are alive, oldest first, each with its number of references.
     sub_buffers: Vec<(usize, usize)>,
     most_sub_buffers: usize,
@@ -149,10 +149,10 @@ table! {
 
     fn clGetKernelArgInfo(
         kernel: cl_kernel, index: cl_uint, name: cl_uint, size: usize, value: *mut c_void, got: *mut usize
-    ) -> cl_int = |real| match (name, driver().invents_arguments) {
-        (CL_KERNEL_ARG_TYPE_NAME, true) => answer(b"__opaque_ptr;8\0", size, value, got),
-        (CL_KERNEL_ARG_TYPE_QUALIFIER, true) => answer(&0_u64.to_ne_bytes(), size, value, got),
-        (CL_KERNEL_ARG_ACCESS_QUALIFIER, true) => {
+    ) -> cl_int = |real| match (name, driver().invented_type) {
+        (CL_KERNEL_ARG_TYPE_NAME, Some(type_name)) => answer(type_name, size, value, got),
+        (CL_KERNEL_ARG_TYPE_QUALIFIER, Some(_)) => answer(&0_u64.to_ne_bytes(), size, value, got),
+        (CL_KERNEL_ARG_ACCESS_QUALIFIER, Some(_)) => {
             answer(&CL_KERNEL_ARG_ACCESS_READ_WRITE.to_ne_bytes(), size, value, got)
         }
         _ => real(kernel, index, name, size, value, got),
@@ -219,15 +219,18 @@ fn a_full_intel_gpu_gets_pooled_memory_back_and_is_reported_as_full() -> Result<
 fn argument_information_that_intel_invents_is_ignored() -> Result<()> {
     playing(Vendor::IntelGpu, |gpu| {
         let binary = gpu.build(COPY)?.binary()?;
-        driver().invents_arguments = true;
-        // SAFETY: this driver has just made it, for this device.
-        let program = unsafe { gpu.load_binary(&binary) }?;
-        assert!(matches!(program.unchecked_kernel::<Dynamic>("copy"), Err(Error::Unsupported { .. })));
-        // SAFETY: a work item uses its own element of each buffer.
-        let copy = unsafe { program.kernel::<(In<i32>, Out<i32>)>("copy") }?;
-        let mut to = gpu.buffer(1)?;
-        copy.launch(1, (&gpu.upload(vec![7])?, &mut to))?;
-        to.to_vec().map(|to| assert_eq!(to, [7]))
+        for type_name in [&b"__opaque_ptr;8\0"[..], b"int*\0"] {
+            driver().invented_type = Some(type_name);
+            // SAFETY: this driver has just made it, for this device.
+            let program = unsafe { gpu.load_binary(&binary) }?;
+            assert!(matches!(program.unchecked_kernel::<Dynamic>("copy"), Err(Error::Unsupported { .. })));
+            // SAFETY: a work item uses its own element of each buffer.
+            let copy = unsafe { program.kernel::<(In<i32>, Out<i32>)>("copy") }?;
+            let mut to = gpu.buffer(1)?;
+            copy.launch(1, (&gpu.upload(vec![7])?, &mut to))?;
+            assert_eq!(to.to_vec()?, [7]);
+        }
+        Ok(())
     })
 }
 
