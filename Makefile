@@ -23,6 +23,7 @@ test-extended:
 	cargo test --package clinch-cli --test surroundings
 	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --package clinch-cli --test cases
 	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --package clinch-cli --test cases
+	scripts/test-library-drivers
 
 lint:
 	cargo fmt --all --check
