@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::{mem, process, ptr};
 
+use crate::os::objects;
 use crate::{call, channel, guard};
 
 type Hook = fn();
@@ -13,10 +14,6 @@ static LAST: Mutex<Vec<Hook>> = Mutex::new(Vec::new());
 
 /// The process that started the modes. A forked child has a copy of their state, but owns none of it.
 static OWNER: AtomicU32 = AtomicU32::new(0);
-
-unsafe extern "C" {
-    fn __cxa_atexit(run: extern "C" fn(*mut c_void), argument: *mut c_void, library: *mut c_void) -> c_int;
-}
 
 /// Runs `hook` at exit before the destructors of all that exists now, the driver's among them.
 pub fn first(hook: Hook) {
@@ -44,8 +41,12 @@ fn run(hook: Hook) {
 }
 
 fn at_exit(run: extern "C" fn(*mut c_void), argument: *mut c_void) {
-    // SAFETY: the layer is never unloaded. Naming no library keeps the handler out of the layer's own teardown.
-    unsafe { __cxa_atexit(run, argument, ptr::null_mut()) };
+    type Register = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
+    // ThreadSanitizer's version of this function drops the argument.
+    let Some(register) = objects::in_c_library(c"__cxa_atexit") else { return };
+    // SAFETY: that is the function's type, and the layer is never unloaded. Naming no library keeps the handler out
+    // of the layer's own teardown.
+    unsafe { mem::transmute::<usize, Register>(register)(run, argument, ptr::null_mut()) };
 }
 
 /// A preloaded library starts before the C runtime registers the destructors of libraries, and handlers run in

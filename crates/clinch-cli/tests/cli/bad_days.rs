@@ -1,4 +1,4 @@
-//! Programs that crash, hang, are interrupted or cannot be checked.
+//! Programs that hang, are interrupted or cannot be checked.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -19,13 +19,6 @@ fn standard_input_reaches_the_program() {
     let mut check = check().flags(&["--allow-no-opencl"]).file("input", "piped");
     check.command.stdin(std::fs::File::open(check.directory.path().join("input")).unwrap());
     assert_eq!(check.run(&["cat"]).has(0, &[]).stdout, "piped");
-}
-
-#[test]
-fn a_crash() {
-    check().run(&[app(), "bug", "crash"]).has(1, &[BUG]).says("the program was killed by SIGSEGV");
-    let run = check().run(&[app(), "fine", "crash"]);
-    assert_eq!(run.has(128 + libc::SIGSEGV, &[]).report["run"]["ending"], "signalled");
 }
 
 #[test]
@@ -105,6 +98,12 @@ fn a_program_that_the_layer_cannot_get_into() {
 #[test]
 fn findings_that_cannot_be_sent_fail_the_run() {
     check().run(&[app(), "use-up-descriptors", "bug"]).has(125, &[]).says("Too many open files");
+}
+
+#[test]
+fn findings_survive_a_change_of_user() {
+    let run = check().flags(&["--html", "report.html"]).run(&[app(), "change-user", "bugs"]);
+    assert_eq!(run.has(1, &[BUG]).report["findings"][0]["count"], 1000);
 }
 
 #[test]

@@ -5,6 +5,8 @@
 mod bad_days;
 mod children;
 mod commands;
+mod crashes;
+mod leaks;
 mod released;
 mod reports;
 mod support;

@@ -52,7 +52,7 @@ pub(super) fn report(signal: c_int, info: &siginfo_t, context: &ucontext_t, is_f
         Site { role: "crashed".into(), thread: call::thread(), number: call::total(), ..Site::default() };
     if !is_second {
         // SAFETY: the context is that of the running handler.
-        site.stack = unsafe { stack::capture_signal(context) };
+        site.stack = unsafe { stack::capture_signal(context, blame.is_some()) };
     }
     site.call = call::name().unwrap_or_default().into();
     let has_address =

@@ -37,7 +37,15 @@ impl Reader {
         let remote = libc::iovec { iov_base: span.start as _, iov_len: span.len() };
         // SAFETY: the kernel writes only to `words`, which has the room, and checks the other range.
         let length = unsafe {
-            libc::syscall(libc::SYS_process_vm_readv, std::process::id(), &local, 1, &remote, 1, 0)
+            libc::syscall(
+                libc::SYS_process_vm_readv,
+                std::process::id(),
+                &local,
+                1usize,
+                &remote,
+                1usize,
+                0usize,
+            )
         };
         self.words.truncate(length.max(0) as usize / WORD);
         &self.words

@@ -43,16 +43,16 @@ pub struct Frame {
 #[inline(never)]
 pub fn capture() -> StackId {
     // SAFETY: the registers are those of this frame, which is live.
-    unsafe { capture_from(Registers::current()) }
+    unsafe { capture_from(Registers::current(), false) }
 }
 
-/// The stack of the code that a signal interrupted.
+/// The stack of the code that a signal interrupted, with the layer's own frames if `with_layer`.
 ///
 /// # Safety
 /// `context` is what the running signal handler was given.
-pub unsafe fn capture_signal(context: *const libc::ucontext_t) -> StackId {
+pub unsafe fn capture_signal(context: *const libc::ucontext_t, with_layer: bool) -> StackId {
     // SAFETY: the interrupted frames stay live while the handler runs.
-    unsafe { capture_from(Registers::interrupted(&*context)) }
+    unsafe { capture_from(Registers::interrupted(&*context), with_layer) }
 }
 
 /// Whether a driver's code is among the frames of a stack.
@@ -64,13 +64,13 @@ pub fn passes_through_driver(stack: StackId) -> bool {
 #[inline(never)]
 pub fn walk(visit: impl FnMut(Frame) -> bool) {
     // SAFETY: the registers are those of this frame, which is live.
-    unsafe { walk_from(Registers::current(), visit) }
+    unsafe { walk_from(Registers::current(), false, visit) }
 }
 
 /// # Safety
 /// `registers` describe a live frame of this thread.
 #[inline(always)]
-unsafe fn capture_from(registers: Registers) -> StackId {
+unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
     let mut words = [MaybeUninit::<u64>::uninit(); MAX_FRAMES + 2 * MAX_PYTHON_FRAMES];
     let mut length = 0;
     let keep_native = |frame: Frame| {
@@ -79,7 +79,7 @@ unsafe fn capture_from(registers: Registers) -> StackId {
         length < MAX_FRAMES
     };
     // SAFETY: the caller vouches for the registers.
-    unsafe { walk_from(registers, keep_native) };
+    unsafe { walk_from(registers, with_layer, keep_native) };
     let end = length + 2 * MAX_PYTHON_FRAMES;
     python::walk(|file, function, line| {
         words[length..length + 2].copy_from_slice(&words::script(file, function, line).map(MaybeUninit::new));
@@ -93,13 +93,13 @@ unsafe fn capture_from(registers: Registers) -> StackId {
 /// # Safety
 /// `registers` describe a live frame of this thread.
 #[inline(always)]
-unsafe fn walk_from(mut registers: Registers, mut visit: impl FnMut(Frame) -> bool) {
+unsafe fn walk_from(mut registers: Registers, with_layer: bool, mut visit: impl FnMut(Frame) -> bool) {
     loop {
         let Registers { pc, sp, .. } = registers;
         let rule = rules::at(pc);
         // SAFETY: the frame is live, and the rule is the one for its instruction.
         let caller = unsafe { rule.caller(registers) };
-        if !rule.in_layer() {
+        if with_layer || !rule.in_layer() {
             let raw = RawFrame { module: rule.module(), address: (pc - modules::base(rule.module())) as u64 };
             if !visit(Frame { pc, sp, cfa: caller.map_or(sp, |caller| caller.sp), raw }) {
                 return;

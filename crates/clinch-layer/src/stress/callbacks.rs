@@ -72,7 +72,6 @@ pub fn post(mut callbacks: Vec<Callback>) {
 pub fn post_at(due: Instant, callback: Callback) {
     static START: Once = Once::new();
     START.call_once(|| super::spawn("clinch-callback", serve));
-    sanitizer::release();
     let mut inbox = lock(&INBOX);
     inbox.waiting.push_back((due, callback));
     inbox.unfinished += 1;

@@ -8,7 +8,7 @@ use super::callbacks::{self, Callback};
 use super::driver::{Event, amend, info, list, real, status_of};
 use super::engine::{self, State, state};
 use super::turn::exclusively;
-use super::{dice, keeper, queues, sanitizer, waits};
+use super::{dice, keeper, queues, waits};
 
 type Notify = unsafe extern "system" fn(cl_event, cl_int, *mut c_void);
 
@@ -111,7 +111,6 @@ unsafe extern "system" fn set_callback(
     let (held, data) = (unsafe { Event::retain(event as usize) }, data as usize);
     // SAFETY: this is the call that the program asked for, and the event is held.
     let run = Box::new(move |status| unsafe { notify(held.handle() as _, status, data as _) });
-    sanitizer::release();
     let Some(callback) = attach(event as usize, Callback { status, run }) else { return CL_SUCCESS };
 
     // SAFETY: the callback holds the event.

@@ -148,5 +148,8 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
 
 /// A panic ends the run anyway, so poison means nothing here.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    sanitizer::release();
+    let guard = mutex.lock().unwrap_or_else(PoisonError::into_inner);
+    sanitizer::acquire();
+    guard
 }

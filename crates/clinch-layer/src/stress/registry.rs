@@ -49,7 +49,6 @@ impl<T: Kind> Drop for Object<T> {
             entries.remove(&self.handle);
         }
         drop(entries);
-        sanitizer::acquire();
         self.data.dying();
         // SAFETY: this gives up the reference that is held.
         unsafe { T::counts().1(self.handle as _) };

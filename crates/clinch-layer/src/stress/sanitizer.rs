@@ -1,7 +1,7 @@
 //! Tells ThreadSanitizer, if the program has it, of the order that this module gives to the program's threads.
 //!
-//! It sees the locks of a real driver, but not those of the layer. So it would take a callback that runs on the
-//! layer's thread, and reads what the program or a command wrote before, for a race.
+//! It sees the locks of a real driver, but not those of the layer. So it would see a race wherever one thread hands
+//! an event or a callback to another through the layer.
 
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;

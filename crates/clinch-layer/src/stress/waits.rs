@@ -10,7 +10,7 @@ use super::engine::{BELL, State, Wish, pump, state};
 use super::loans::{self, Loan};
 use super::order::Id;
 use super::threads::Thread;
-use super::{callbacks, dice, keeper, may, sanitizer};
+use super::{callbacks, dice, keeper, may};
 use crate::call;
 
 const LONGEST_SLEEP: Duration = Duration::from_millis(5);
@@ -43,7 +43,6 @@ pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
         }
         targets.is_empty()
     });
-    sanitizer::acquire();
     let mut state = state();
     state.wishes.remove(&me);
     state.active_at = Instant::now();

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -108,6 +109,35 @@ static void use_up_descriptors(void) {
     while (open("/dev/null", O_RDONLY) >= 0) {}
 }
 
+static sigjmp_buf recovery;
+static void recover(int signal) { siglongjmp(recovery, signal); }
+
+static void crash_and_recover(void) {
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = recover, .sa_flags = SA_RESETHAND}, NULL);
+    if (!sigsetjmp(recovery, 1)) *(volatile int *)NULL = 0;
+}
+
+static __attribute__((noinline)) int overflow(int depth) {
+    volatile char frame[256] = {depth};
+    return overflow(depth + 1) + frame[0];
+}
+
+/* Only root can do this. For any other user the test shows less, but holds all the same. */
+static void change_user(void) {
+    enum { NOBODY = 65534 };
+    set_up();
+    if (geteuid() == 0 && (setgid(NOBODY) || setuid(NOBODY))) exit(BROKEN);
+}
+
+cl_event kept_events[12];
+cl_mem kept_buffer;
+
+static void keep_objects(void) {
+    set_up();
+    for (int n = 0; n < 12; n++) kept_events[n] = clCreateUserEvent(rig.context, NULL); // kept
+    kept_buffer = new_buffer(&rig, CL_MEM_READ_WRITE, SIZE, NULL);
+}
+
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
 #define ON(word) if (!strcmp(argv[i], word))
@@ -126,7 +156,14 @@ int main(int argc, char **argv) {
         ON("fork-and-exit") if (fork()) wait(NULL); else exit(0);
         ON("exec") execv(argv[0], argv + i);
         ON("probe") printf("%s\n", dlsym(RTLD_DEFAULT, "clGetPlatformIDs") ? "found" : "absent");
-        ON("crash") *(volatile int *)NULL = 0;
+        ON("crash") *(volatile int *)NULL = 0; // crashed
+        ON("abort") abort();
+        ON("crash-in-call") set_up(), clCreateProgramWithSource(rig.context, 1, (const char **)8, NULL, NULL);
+        ON("crash-and-recover") crash_and_recover();
+        ON("overflow") overflow(argc);
+        ON("change-user") change_user();
+        ON("keep") keep_objects();
+        ON("lose") for (int n = 0; n < 9; n++) set_up(), clCreateUserEvent(rig.context, NULL);
         ON("ignore-term") signal(SIGTERM, SIG_IGN);
         ON("linger") puts("lingering"), fflush(stdout), sleep(3);
         ON("hang") for (puts("hanging"), fflush(stdout);;) pause();

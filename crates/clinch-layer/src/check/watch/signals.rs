@@ -164,7 +164,7 @@ fn trap(info: &siginfo_t, context: &mut ucontext_t) -> bool {
 /// What the interrupted code is doing, as a site.
 pub fn origin(context: &ucontext_t) -> Origin {
     // SAFETY: the context is that of the running handler.
-    let stack = unsafe { stack::capture_signal(context) };
+    let stack = unsafe { stack::capture_signal(context, false) };
     Origin { call: "", stack, thread: call::thread(), number: call::number() }
 }
 
