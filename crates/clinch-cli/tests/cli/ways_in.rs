@@ -171,28 +171,28 @@ cl.clReleaseContext(context)
 }
 
 #[test]
-fn a_second_loader_is_checked_or_said_not_to_be() {
+fn calls_through_a_second_loader_are_seen_once() {
     let script = "\
 import sys
 from ctypes import CDLL, c_size_t, c_void_p as handle
-for name in sys.argv[1:]:
-    cl = CDLL(name)
-    cl.clCreateContext.restype = cl.clCreateBuffer.restype = handle
-    platforms, device = (handle * 8)(), (handle * 1)()
-    cl.clGetPlatformIDs(8, platforms, None)
-    any(cl.clGetDeviceIDs(handle(p), c_size_t(0xffffffff), 1, device, None) == 0 for p in platforms)
-    context = handle(cl.clCreateContext(None, 1, device, None, None, None))
-    cl.clCreateBuffer(context, c_size_t(1), c_size_t(0), None, None)
-    cl.clReleaseContext(context)
+cl = CDLL(sys.argv[1])
+cl.clCreateContext.restype = handle
+platforms, device = (handle * 8)(), (handle * 1)()
+cl.clGetPlatformIDs(8, platforms, None)
+any(cl.clGetDeviceIDs(handle(p), c_size_t(0xffffffff), 1, device, None) == 0 for p in platforms)
+context = handle(cl.clCreateContext(None, 1, device, None, None, None))
+CDLL(sys.argv[2]).clCreateBuffer(context, c_size_t(1), c_size_t(0), None, None)
+cl.clReleaseContext(context)
 ";
-    let plain = build_plain_loader("second/libOpenCL-second.so");
     let run =
-        |first: &str, second: &str| check().file("two.py", script).run(&["python3", "two.py", first, second]);
-    let unseen = run("libOpenCL.so.1", &plain);
-    unseen.says("unchecked: the program opened a second OpenCL loader");
-    assert_eq!(unseen.report["findings"][0]["count"], 1, "{}", unseen.stderr);
-    let seen = run(&plain, "libOpenCL.so.1");
-    assert_eq!(seen.report["findings"][0]["count"], 2, "{}", seen.stderr);
+        |loaders: [&str; 2]| check().file("two.py", script).run(&[["python3", "two.py"], loaders].concat());
+    let plain = build_plain_loader("second/libOpenCL-second.so");
+    for loaders in [["libOpenCL.so.1", &plain], [&plain, "libOpenCL.so.1"]] {
+        let run = run(loaders);
+        assert_eq!(run.says("CL_INVALID_BUFFER_SIZE").report["findings"][0]["count"], 1, "{}", run.stderr);
+    }
+    let unknown = build_plain_loader("second/libvendor.so");
+    run(["libOpenCL.so.1", &unknown]).says("unchecked: the program opened a second OpenCL library");
 }
 
 #[test]

@@ -17,8 +17,11 @@ const DRIVER_FILES: [&str; 17] = [
 
 /// Whether the file with this path is known to be part of a driver.
 pub fn is_driver_file(path: &[u8]) -> bool {
-    let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    DRIVER_FILES.iter().any(|start| file.starts_with(start.as_bytes()))
+    DRIVER_FILES.iter().any(|start| name_begins(path, start))
+}
+
+fn name_begins(path: &[u8], start: &str) -> bool {
+    path.rsplit(|&byte| byte == b'/').next().is_some_and(|file| file.starts_with(start.as_bytes()))
 }
 
 /// A loaded file, as the dynamic linker describes it.
@@ -79,6 +82,11 @@ impl Object {
 
     pub fn is_layer(&self) -> bool {
         self.contains(is_driver_file as *const () as usize)
+    }
+
+    /// Whether the name of its file begins so.
+    pub fn is_named(&self, start: &str) -> bool {
+        name_begins(self.name().to_bytes(), start)
     }
 
     pub fn is_driver(&self) -> bool {

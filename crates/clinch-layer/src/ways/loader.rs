@@ -10,7 +10,8 @@ use clinch_sys::*;
 
 use super::linker::{self, Library};
 use super::{entries, old_extensions};
-use crate::os::{self, objects};
+use crate::os;
+use crate::os::objects::{self, Object};
 use crate::{call, channel};
 
 struct Loader {
@@ -116,13 +117,37 @@ pub fn adopt(library: Library, name: &CStr) -> bool {
         return false;
     }
     let Some(identity) = identity(library) else { return false };
-    let same = find_global()
-        .or_else(|| remember(library))
-        .is_some_and(|loader| loader.identity == identity as usize);
-    if !same {
+    let Some(first) = find_global().or_else(|| remember(library)) else { return false };
+    first.identity == identity as usize || serves_for(first, identity, name)
+}
+
+/// Whether the first loader can make a call that the program meant for the second one at `identity`.
+///
+/// A handle carries its driver's table of functions, so any loader can pass on a call that begins with one. The
+/// second loader would show the layer nothing before it has listed its platforms, even if it supports layers.
+fn serves_for(first: &Loader, identity: *mut c_void, name: &CStr) -> bool {
+    /// These may be given a null platform, or one that only the second loader has listed.
+    const ABOUT_PLATFORMS: [&CStr; 8] = [
+        c"clGetPlatformIDs",
+        c"clGetPlatformInfo",
+        c"clGetDeviceIDs",
+        c"clCreateContext",
+        c"clCreateContextFromType",
+        c"clGetExtensionFunctionAddress",
+        c"clGetGLContextInfoKHR",
+        c"clUnloadCompiler",
+    ];
+    // A driver that is used with no loader may have handles without such a table.
+    let is_loader =
+        |object: &Object| object.is_named("libOpenCL") && !object.defines(c"clIcdGetPlatformIDsKHR");
+    if [first.identity, identity as usize]
+        .into_iter()
+        .any(|address| objects::at(address, is_loader) != Some(true))
+    {
         channel::notice(Notice::unchecked(
-            "the program opened a second OpenCL loader, whose calls are seen only if it supports layers",
+            "the program opened a second OpenCL library, whose calls are seen only if it is a loader with layers",
         ));
+        return false;
     }
-    same
+    !ABOUT_PLATFORMS.contains(&name) && objects::at(first.identity, |first| first.defines(name)) == Some(true)
 }
