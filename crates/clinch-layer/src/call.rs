@@ -1,17 +1,17 @@
 //! The OpenCL call that a thread is making: its number, its stack, and whether it is the program's at all.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::{io, ptr, thread};
 
-use clinch_model::{Site, StackId};
+use clinch_model::{Origin, Site, StackId};
 
-use crate::os::signals;
-use crate::os::threads::Signals;
+use crate::os::{signals, threads};
 use crate::stack;
 
 static CALLS: AtomicU64 = AtomicU64::new(0);
 static THREADS: AtomicU32 = AtomicU32::new(0);
+static BYPASSED: AtomicBool = AtomicBool::new(false);
 /// The function of the latest call.
 static LATEST_NAME: AtomicPtr<&'static str> = AtomicPtr::new(ptr::null_mut());
 /// The latest stack that was captured in a call, with the low half of that call's number above it.
@@ -21,6 +21,8 @@ static LATEST_STACK: AtomicU64 = AtomicU64::new(0);
 struct State {
     inside: bool,
     in_callback: bool,
+    /// Whether that callback runs in the middle of an OpenCL call of this thread.
+    in_outer_call: bool,
     /// The function that the program is calling.
     name: Option<&'static &'static str>,
     /// 0 outside a call of the program.
@@ -28,13 +30,13 @@ struct State {
     stack: Option<StackId>,
 }
 
-const IN_PROGRAM: State = State { inside: false, in_callback: false, name: None, number: 0, stack: None };
+const IN_PROGRAM: State =
+    State { inside: false, in_callback: false, in_outer_call: false, name: None, number: 0, stack: None };
 
 thread_local! {
     // None has a destructor, so they work while a thread or the process exits.
     static STATE: Cell<State> = const { Cell::new(IN_PROGRAM) };
     static THREAD: Cell<u32> = const { Cell::new(0) };
-    static OF_DRIVER: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline]
@@ -47,18 +49,12 @@ fn in_state<T>(state: State, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` as a new call of the program to the function `name`.
 #[inline]
-pub fn enter_as<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
+pub fn enter<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
     LATEST_NAME.store(ptr::from_ref(name).cast_mut(), Relaxed);
     in_state(
         State { inside: true, name: Some(name), number: CALLS.fetch_add(1, Relaxed) + 1, ..IN_PROGRAM },
         work,
     )
-}
-
-/// The same, for a function whose name is not known.
-#[inline]
-pub fn enter<T>(work: impl FnOnce() -> T) -> T {
-    enter_as(&"an extension function", work)
 }
 
 /// Runs the layer's own work: OpenCL calls made meanwhile on this thread go straight to the driver.
@@ -68,8 +64,8 @@ pub fn as_layer<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs code of the program, such as a callback, from within the layer or the driver.
-pub(crate) fn as_program<T>(work: impl FnOnce() -> T) -> T {
-    in_state(State { in_callback: true, ..IN_PROGRAM }, work)
+pub fn as_program<T>(work: impl FnOnce() -> T) -> T {
+    in_state(State { in_callback: true, in_outer_call: is_in_progress(), ..IN_PROGRAM }, work)
 }
 
 /// Whether this thread is working for the layer or the driver, and not in the program's own code.
@@ -78,21 +74,33 @@ pub fn inside() -> bool {
     STATE.get().inside
 }
 
-/// Notes that the driver or the layer started this thread.
-pub(crate) fn mark_driver_thread() {
-    OF_DRIVER.set(true);
-}
-
 /// Whether what this thread does now is the program's doing, and not the driver's or the layer's.
 #[inline]
 pub fn by_program() -> bool {
     let state = STATE.get();
-    !state.inside && (state.in_callback || !OF_DRIVER.get())
+    !state.inside && (state.in_callback || !threads::is_drivers())
 }
 
-/// The function that the program is calling on this thread.
-pub fn name() -> Option<&'static str> {
-    STATE.get().name.copied()
+/// The function that the program is calling on this thread. Empty if there is none.
+#[inline]
+pub fn name() -> &'static str {
+    STATE.get().name.map_or("", |name| name)
+}
+
+/// Whether an OpenCL call of this thread is in progress, though it may be running a callback.
+pub fn is_in_progress() -> bool {
+    STATE.get().name.is_some() || STATE.get().in_outer_call
+}
+
+/// From now on every call of this process goes straight to the driver.
+pub fn bypass_modes() {
+    BYPASSED.store(true, Relaxed);
+}
+
+/// Whether an OpenCL call that this thread makes now goes straight to the driver.
+#[inline]
+pub fn skips_modes() -> bool {
+    inside() || BYPASSED.load(Relaxed)
 }
 
 /// The latest call of any thread, with its stack if a mode has asked for that.
@@ -140,25 +148,28 @@ pub fn stack() -> StackId {
     stack
 }
 
-/// What this thread is doing now, as a site of a finding.
-pub fn site(role: &'static str, call: &'static str) -> Site {
-    Site {
-        role: role.into(),
-        call: call.into(),
-        stack: stack(),
-        number: number(),
-        thread: thread(),
-        label: "".into(),
-    }
+/// The OpenCL call that this thread is making.
+#[inline]
+pub fn origin() -> Origin {
+    Origin { stack: stack(), ..origin_without_stack() }
+}
+
+/// The same, for when a stack is not worth its cost.
+#[inline]
+pub fn origin_without_stack() -> Origin {
+    Origin { call: name(), stack: StackId::NONE, thread: thread(), number: number() }
+}
+
+/// That call as a site of a finding, in which it has this `role`.
+pub fn site(role: &'static str) -> Site {
+    origin().site(role, "")
 }
 
 /// Starts a thread of the layer's own, which takes no signal that is meant for the program.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let before = Signals::of(&signals::all_but_faults()).apply(libc::SIG_SETMASK);
-    let started = thread::Builder::new().name(name.into()).spawn(|| {
+    let run = || {
         STATE.set(State { inside: true, ..IN_PROGRAM });
         work();
-    });
-    before.apply(libc::SIG_SETMASK);
-    started.map(drop)
+    };
+    signals::while_blocked(|| thread::Builder::new().name(name.into()).spawn(run)).map(drop)
 }

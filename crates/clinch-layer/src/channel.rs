@@ -49,12 +49,12 @@ fn destination() -> Option<&'static Destination> {
 }
 
 /// Reads the environment now, before the program can clear it.
-pub(crate) fn locate() {
+pub fn locate() {
     destination();
 }
 
 /// Says that this process has begun to use OpenCL.
-pub(crate) fn open() {
+pub fn open() {
     static OPENED: AtomicBool = AtomicBool::new(false);
     if OPENED.swap(true, Relaxed) {
         return;
@@ -69,7 +69,7 @@ pub(crate) fn open() {
 }
 
 /// Sends what was held back, and says that this process is done.
-pub(crate) fn close() {
+pub fn close() {
     let repeats = REPEATS.try_lock().map(|mut repeats| mem::take(&mut *repeats)).unwrap_or_default();
     let unsent = repeats.into_values().map(|repeat| repeat.unsent).filter(|finding| finding.count > 0);
     let mut records: Vec<_> = unsent.map(|finding| Record::Finding(Box::new(finding))).collect();
@@ -98,7 +98,7 @@ pub fn report(mut finding: Finding) {
 
 /// A finding that counts unless it is withdrawn, for a state in which the process may be killed.
 #[must_use = "it counts as a finding unless it is withdrawn"]
-pub struct Provisional(u64);
+pub struct Provisional(pub u64);
 
 impl Provisional {
     /// Sends the finding. If it is `stalled`, the user is told of it at once.
@@ -124,6 +124,11 @@ pub fn notice(notice: Notice) {
     });
 }
 
+/// Says that something goes unchecked.
+pub fn unchecked(what: impl Into<String>) {
+    notice(Notice::unchecked(what));
+}
+
 /// Says that clinch cannot do its job, which makes it exit with status 125.
 pub fn fail(reason: impl Into<String>) {
     send(&Record::Failure { reason: reason.into() });
@@ -135,7 +140,7 @@ pub fn send(record: &Record) {
 }
 
 /// Sends records in one write, which is much cheaper than one by one.
-pub fn send_all(records: &[Record]) {
+fn send_all(records: &[Record]) {
     let failure = || call::as_layer(|| append(destination()?, records).err());
     if let (Some(error), Some(loss)) = (os::keeping_errno(failure), LOSS.get()) {
         loss.iter().zip(error.to_string().bytes().chain([0])).for_each(|(to, from)| to.store(from, Relaxed));
@@ -144,13 +149,13 @@ pub fn send_all(records: &[Record]) {
 
 fn append(destination: &Destination, records: &[Record]) -> io::Result<()> {
     let process = Process { pid: process::id(), birth: destination.birth };
-    let news = stack::News::for_process(process.pid, records.iter().flat_map(Record::stacks));
+    let unsent = stack::Unsent::for_process(process.pid, records.iter().flat_map(Record::stacks));
     let mut lines = Vec::new();
-    for record in news.records().iter().chain(records) {
+    for record in unsent.records().iter().chain(records) {
         serde_json::to_writer(&mut lines, &Envelope { process, record })?;
         lines.push(b'\n');
     }
     files::append(&destination.path, &lines)?;
-    news.delivered();
+    unsent.delivered();
     Ok(())
 }

@@ -1,12 +1,11 @@
 //! Work to do while the process exits.
 
-use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::{mem, process, ptr};
+use std::{mem, process};
 
-use crate::os::objects;
-use crate::{call, channel, guard};
+use crate::os::{self, process::at_exit};
+use crate::{call, channel};
 
 type Hook = fn();
 
@@ -17,11 +16,7 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Runs `hook` at exit before the destructors of all that exists now, the driver's among them.
 pub fn first(hook: Hook) {
-    extern "C" fn run_first(hook: *mut c_void) {
-        // SAFETY: `first` registered this function with a `Hook` for its argument.
-        run(unsafe { mem::transmute::<*mut c_void, Hook>(hook) });
-    }
-    at_exit(run_first, hook as *mut c_void);
+    at_exit(move || run(hook));
 }
 
 /// Runs `hook` after every destructor of the program, when OpenCL can no longer be called.
@@ -30,39 +25,22 @@ pub fn last(hook: Hook) {
 }
 
 /// Makes this process the one in which the hooks run.
-pub(crate) fn claim() {
+pub fn claim() {
     OWNER.store(process::id(), Relaxed);
 }
 
 fn run(hook: Hook) {
     if OWNER.load(Relaxed) == process::id() {
-        call::as_layer(|| guard::catch(hook));
+        call::as_layer(|| os::catch(hook));
     }
 }
 
-fn at_exit(run: extern "C" fn(*mut c_void), argument: *mut c_void) {
-    type Register = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
-    // ThreadSanitizer's version of this function drops the argument.
-    let Some(register) = objects::in_c_library(c"__cxa_atexit") else { return };
-    // SAFETY: that is the function's type, and the layer is never unloaded. Naming no library keeps the handler out
-    // of the layer's own teardown.
-    unsafe { mem::transmute::<usize, Register>(register)(run, argument, ptr::null_mut()) };
+/// To be called when the layer is loaded. That is before the C runtime registers the destructors of libraries, and
+/// handlers run in reverse, so this one follows them all.
+pub fn prepare() {
+    first(|| {
+        let hooks = mem::take(&mut *LAST.lock().unwrap_or_else(PoisonError::into_inner));
+        hooks.into_iter().for_each(run);
+        channel::close();
+    });
 }
-
-/// A preloaded library starts before the C runtime registers the destructors of libraries, and handlers run in
-/// reverse, so this one follows them all.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static REGISTER_LAST: extern "C" fn() = {
-    extern "C" fn run_last(_: *mut c_void) {
-        run(|| {
-            let hooks = mem::take(&mut *LAST.lock().unwrap_or_else(PoisonError::into_inner));
-            hooks.into_iter().for_each(run);
-            channel::close();
-        });
-    }
-    extern "C" fn register() {
-        at_exit(run_last, ptr::null_mut());
-    }
-    register
-};

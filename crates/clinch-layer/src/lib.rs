@@ -1,19 +1,21 @@
 //! The part of clinch that runs inside a watched process.
 //!
-//! The `clinch` program preloads this library and also names it as an OpenCL layer. However a call gets in
-//! ([`ways`]), it is numbered ([`call`]), passes through the modes that were asked for, and reaches the driver.
-//! What the modes learn leaves at once through the [`channel`].
+//! The `clinch` program preloads this library and also names it as an OpenCL layer. A call gets in through `entry`, is
+//! numbered (`call`), is described in plain terms (`cl`), passes through the modes that were asked for (`check`,
+//! `stress`, `trace`), and reaches the driver. What the modes learn leaves at once through `channel`.
+//!
+//! Imports run one way: `entry`, then the modes, `cl`, the files beside this one, `stack`, and last `os`.
 
 #![cfg(target_os = "linux")]
 
-pub mod call;
-pub mod channel;
+mod call;
+mod channel;
 mod check;
-pub mod exit;
-pub mod guard;
-mod modes;
+mod cl;
+mod crash;
+mod entry;
+mod exit;
 mod os;
-pub mod stack;
-pub mod stress;
+mod stack;
+mod stress;
 mod trace;
-pub mod ways;

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-/// Numbers commands, and also names queues, strands and gates. It only rises.
+/// Numbers commands, and also names queues, strands and user events. It only rises.
 pub(crate) type Tick = u64;
 
-/// For each lane, the latest tick that is known to come first. A lane that is not listed has tick 0.
+/// For each sequence, the latest tick that is known to come first. A sequence that is not listed has tick 0.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Clock(SmallVec<[(Tick, Tick); 2]>);
 
@@ -19,21 +19,21 @@ impl Clone for Clock {
 
 impl Clock {
     #[inline]
-    pub fn get(&self, lane: Tick) -> Tick {
-        self.0.binary_search_by_key(&lane, |entry| entry.0).map_or(0, |index| self.0[index].1)
+    pub fn get(&self, sequence: Tick) -> Tick {
+        self.0.binary_search_by_key(&sequence, |entry| entry.0).map_or(0, |index| self.0[index].1)
     }
 
     #[inline]
-    pub fn raise(&mut self, lane: Tick, tick: Tick) {
-        match self.0.binary_search_by_key(&lane, |entry| entry.0) {
+    pub fn raise(&mut self, sequence: Tick, tick: Tick) {
+        match self.0.binary_search_by_key(&sequence, |entry| entry.0) {
             Ok(index) => self.0[index].1 = self.0[index].1.max(tick),
-            Err(index) => self.0.insert(index, (lane, tick)),
+            Err(index) => self.0.insert(index, (sequence, tick)),
         }
     }
 
     pub fn join(&mut self, other: &Clock) {
-        for (lane, tick) in other.entries() {
-            self.raise(lane, tick);
+        for (sequence, tick) in other.entries() {
+            self.raise(sequence, tick);
         }
     }
 

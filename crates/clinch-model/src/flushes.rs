@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::Origin;
 use crate::clock::Tick;
+use crate::limits::MOST_LINKS;
 use crate::order::{Order, Point, Progress, QueueId, Stamp};
-
-const MOST_LINKS: usize = 256;
 
 /// A command that waits for an unflushed command of another queue.
 #[derive(Clone, Copy, Debug)]

@@ -3,11 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::Origin;
-
-/// How many released handles are remembered, at most.
-const MOST_RELEASED: usize = 1 << 15;
-/// How many places that retain one object are remembered.
-const MOST_RETAINERS: usize = 3;
+use crate::limits::{MOST_RELEASED, MOST_RETAINERS};
 
 /// The type of a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

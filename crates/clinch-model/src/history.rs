@@ -4,12 +4,10 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-use crate::order::{Gates, Order, Point, Progress, QueueId, Stamp};
+use crate::limits::MOST_ACCESSES;
+use crate::order::{Order, Point, Progress, QueueId, Stamp, UserEvents};
 use crate::region::{Region, Span, intersect};
 use crate::{Origin, Rule, Severity};
-
-/// How many unfinished accesses of one queue a history keeps.
-const DEPTH: usize = 256;
 
 /// What a command does to some bytes. The greater includes the lesser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +22,7 @@ pub enum Effect {
 
 /// The kind of command behind an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Means {
+pub enum AccessKind {
     /// A read, write, copy, fill or migration: its bytes are known.
     Transfer,
     /// A kernel, which counts as using the whole object.
@@ -48,7 +46,7 @@ pub enum View {
     /// A pointer.
     Pointer,
     /// The host memory behind the object with this number, whose own history covers races inside it.
-    Backing(u64),
+    Storage(u64),
 }
 
 /// One command's use of some bytes.
@@ -56,8 +54,8 @@ pub enum View {
 pub struct Access {
     /// The command.
     pub stamp: Stamp,
-    /// The user events that held it back.
-    pub gates: Gates,
+    /// The user events that blocked it.
+    pub blockers: UserEvents,
     /// The call that enqueued it.
     pub origin: Origin,
     /// Tells devices apart.
@@ -69,12 +67,12 @@ pub struct Access {
     /// What it does to them.
     pub effect: Effect,
     /// The kind of command.
-    pub means: Means,
+    pub kind: AccessKind,
 }
 
 /// Why a conflict is less than an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum Caveat {
     /// The earlier command was seen complete, but only by a poll.
     Polled,
     /// No write is certain to hit the bytes that the other command uses.
@@ -93,13 +91,13 @@ pub struct Conflict {
     /// The rule that the pair breaks.
     pub rule: Rule,
     /// Why it is only a warning.
-    pub doubt: Option<Doubt>,
+    pub caveat: Option<Caveat>,
 }
 
 impl Conflict {
     /// How sure it is.
     pub fn severity(&self) -> Severity {
-        if self.doubt.is_some() { Severity::Warning } else { Severity::Error }
+        if self.caveat.is_some() { Severity::Warning } else { Severity::Error }
     }
 }
 
@@ -124,9 +122,9 @@ impl History {
                 .rev()
                 .take_while(|earlier| !point.follows_all_up_to(earlier.stamp))
                 .filter(|earlier| !point.follows(earlier.stamp));
-            let found = unordered.filter_map(|earlier| judge(order, earlier, &access));
+            let found = unordered.filter_map(|earlier| conflict(order, earlier, &access));
             conflicts
-                .extend(found.min_by_key(|conflict| (conflict.doubt.is_some(), conflict.shared.is_none())));
+                .extend(found.min_by_key(|conflict| (conflict.caveat.is_some(), conflict.shared.is_none())));
             !accesses.is_empty() || *queue == own
         });
         let index = self.queues.iter().position(|(queue, _)| *queue == own).unwrap_or_else(|| {
@@ -136,7 +134,7 @@ impl History {
         let accesses = &mut self.queues[index].1;
         if accesses.back().is_some_and(|last| supersedes(&access, last) && point.follows(last.stamp)) {
             accesses.pop_back();
-        } else if accesses.len() == DEPTH {
+        } else if accesses.len() == MOST_ACCESSES {
             accesses.pop_front();
         }
         accesses.push_back(access);
@@ -158,13 +156,13 @@ impl History {
 
 /// Whether everything that would clash with `old` also clashes with `new`.
 fn supersedes(new: &Access, old: &Access) -> bool {
-    new.region == old.region && new.view == old.view && new.means == old.means && new.effect >= old.effect
+    new.region == old.region && new.view == old.view && new.kind == old.kind && new.effect >= old.effect
 }
 
 /// The verdict on two accesses that no event or queue orders.
-fn judge(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict> {
-    let both = |means: &[Means]| means.contains(&earlier.means) && means.contains(&later.means);
-    let unmapping = earlier.means == Means::Unmap && later.means != Means::Map;
+fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict> {
+    let both = |kind: &[AccessKind]| kind.contains(&earlier.kind) && kind.contains(&later.kind);
+    let unmapping = earlier.kind == AccessKind::Unmap && later.kind != AccessKind::Map;
     if earlier.effect.max(later.effect) == Effect::Read {
         return None;
     }
@@ -173,45 +171,45 @@ fn judge(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict> {
             intersect(first, second)?;
             Some(a == b)
         }
-        (View::Backing(a), View::Backing(b)) if a == b => return None,
+        (View::Storage(a), View::Storage(b)) if a == b => return None,
         // Kernels on one device may share an SVM allocation.
-        (View::Pointer, View::Pointer) if both(&[Means::Kernel]) && earlier.device == later.device => {
+        (View::Pointer, View::Pointer) if both(&[AccessKind::Kernel]) && earlier.device == later.device => {
             return None;
         }
         _ => None,
     };
     let shared = earlier.region.overlap(&later.region);
-    if shared.is_none() && (same_object.is_none() || both(&[Means::Map, Means::Unmap])) {
+    if shared.is_none() && (same_object.is_none() || both(&[AccessKind::Map, AccessKind::Unmap])) {
         return None;
     }
-    let doubt = match order.progress(earlier.stamp) {
+    let caveat = match order.progress(earlier.stamp) {
         Progress::Finished => return None,
-        // A poll does end the loan of a pointer, so only reading a result is in doubt.
+        // A poll does end the loan of a pointer, so only reading a result is questionable.
         Progress::Polled
             if same_object.is_none() && (earlier.effect == Effect::Read || later.effect == Effect::Write) =>
         {
             return None;
         }
-        Progress::Polled => Some(Doubt::Polled),
+        Progress::Polled => Some(Caveat::Polled),
         Progress::Pending if !certainly_writes(earlier, later) && !certainly_writes(later, earlier) => {
-            Some(Doubt::AssumedWrite)
+            Some(Caveat::AssumedWrite)
         }
         Progress::Pending => {
             let excused = same_object == Some(true) && earlier.device == later.device && !unmapping;
-            (shared.is_none() && excused).then_some(Doubt::Disjoint)
+            (shared.is_none() && excused).then_some(Caveat::Disjoint)
         }
     };
-    let rule = match doubt {
-        Some(Doubt::Polled) => Rule::PollAsSync,
+    let rule = match caveat {
+        Some(Caveat::Polled) => Rule::PollAsSync,
         _ if unmapping => Rule::UseWhileMapped,
         _ => Rule::DeviceRace,
     };
-    Some(Conflict { earlier: earlier.clone(), shared, rule, doubt })
+    Some(Conflict { earlier: earlier.clone(), shared, rule, caveat })
 }
 
 /// Which bytes a kernel writes is unknown, so its write is certain to matter only to a use of the whole object.
 fn certainly_writes(writer: &Access, other: &Access) -> bool {
-    let whole = || other.means != Means::Kernel && other.region == writer.region;
-    let whole_object = || other.means == Means::Unmap || other.device != writer.device;
-    writer.effect == Effect::Write && (writer.means != Means::Kernel || whole() || whole_object())
+    let whole = || other.kind != AccessKind::Kernel && other.region == writer.region;
+    let whole_object = || other.kind == AccessKind::Unmap || other.device != writer.device;
+    writer.effect == Effect::Write && (writer.kind != AccessKind::Kernel || whole() || whole_object())
 }

@@ -1,11 +1,12 @@
 //! Which commands come before which, and which of them the host has waited for.
 //!
-//! A *lane* is a sequence in which knowing of one command means knowing of all earlier ones. Each queue is a lane:
-//! "everything up to this tick". That is all an in-order queue needs. An out-of-order queue also has *strands*,
-//! chains of commands that each wait for the one before. A command's clock lists the latest tick that it follows in
-//! each lane. Finished lanes are dropped, so nothing is kept for a command once its event is gone.
+//! A *sequence* is a list of commands in which knowing that one has finished means knowing it of all earlier ones.
+//! Each queue has one, which stands for "everything up to this command". That is all an in-order queue needs. An
+//! out-of-order queue also has *strands*: sequences of commands that each wait for the one before. A command's vector
+//! clock lists the latest command that it follows in each sequence. Finished sequences are dropped, so nothing is kept
+//! for a command once its event is gone.
 //!
-//! A *gate* is a user event. A command also lists the unset gates that hold it back.
+//! A command also lists its *blockers*: the unset user events that it waits for, directly or through other commands.
 
 use std::collections::BTreeSet;
 
@@ -13,13 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::clock::{Clock, Tick};
-
-/// A clock with more lanes than this is rounded up to whole queues.
-const MOST_LANES: usize = 128;
-/// A command behind more gates than this counts as held back until every gate is open.
-const MOST_GATES: usize = 32;
-/// Of the strands that were polled but never waited for, a queue keeps this many.
-const MOST_STRANDS: usize = 1 << 16;
+use crate::limits::{MOST_BLOCKERS, MOST_SEQUENCES, MOST_STRANDS};
 
 /// Names a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,20 +22,20 @@ pub struct QueueId(Tick);
 
 /// Names a user event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Gate(Tick);
+pub struct UserEvent(Tick);
 
-impl Gate {
-    const EVERY: Gate = Gate(0);
+impl UserEvent {
+    const EVERY: UserEvent = UserEvent(0);
 }
 
-/// The user events that hold a command back.
+/// The user events that block a command.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Gates(Vec<Gate>);
+pub struct UserEvents(Vec<UserEvent>);
 
-impl Gates {
-    /// Whether `gate` is, or may be, one of them.
-    pub fn include(&self, gate: Gate) -> bool {
-        self.0.iter().any(|&listed| listed == gate || listed == Gate::EVERY)
+impl UserEvents {
+    /// Whether `event` is, or may be, one of them.
+    pub fn include(&self, event: UserEvent) -> bool {
+        self.0.iter().any(|&listed| listed == event || listed == UserEvent::EVERY)
     }
 }
 
@@ -49,7 +44,7 @@ impl Gates {
 pub struct Stamp {
     queue: QueueId,
     /// Its strand, or its queue if it follows everything before it there.
-    lane: Tick,
+    sequence: Tick,
     tick: Tick,
 }
 
@@ -70,7 +65,7 @@ impl Stamp {
 pub struct Point {
     stamp: Option<Stamp>,
     clock: Clock,
-    gates: Gates,
+    blockers: UserEvents,
 }
 
 impl Point {
@@ -80,16 +75,16 @@ impl Point {
         self.stamp
     }
 
-    /// The gates that held it back when it was made. Some may be open by now.
+    /// The user events that blocked it when it was made. Some may be set by now.
     #[inline]
-    pub fn gates(&self) -> &Gates {
-        &self.gates
+    pub fn blockers(&self) -> &UserEvents {
+        &self.blockers
     }
 
     /// Whether `stamp` is this command or one before it. Finished commands may be left out.
     #[inline]
     pub fn follows(&self, stamp: Stamp) -> bool {
-        self.follows_all_up_to(stamp) || self.clock.get(stamp.lane) >= stamp.tick
+        self.follows_all_up_to(stamp) || self.clock.get(stamp.sequence) >= stamp.tick
     }
 
     /// Whether it follows `stamp` and all that its queue was given earlier.
@@ -102,7 +97,9 @@ impl Point {
     pub fn predecessors(&self) -> Point {
         let mut point = Point::default();
         if let Some(stamp) = self.stamp {
-            self.clock.entries().for_each(|(lane, tick)| point.clock.raise(lane, tick.min(stamp.tick - 1)));
+            self.clock
+                .entries()
+                .for_each(|(sequence, tick)| point.clock.raise(sequence, tick.min(stamp.tick - 1)));
         }
         point
     }
@@ -110,9 +107,9 @@ impl Point {
     /// Makes this come after `other` too.
     pub fn join(&mut self, other: &Point) {
         self.clock.join(&other.clock);
-        for &gate in &other.gates.0 {
-            if !self.gates.0.contains(&gate) {
-                self.gates.0.push(gate);
+        for &event in &other.blockers.0 {
+            if !self.blockers.0.contains(&event) {
+                self.blockers.0.push(event);
             }
         }
     }
@@ -141,7 +138,7 @@ pub enum Progress {
 }
 
 #[derive(Debug)]
-struct Lane {
+struct Sequence {
     queue: QueueId,
     last: Tick,
     polled: Tick,
@@ -161,22 +158,22 @@ struct Queue {
 
 /// What is needed to take back a command that the driver refused.
 #[derive(Debug, Default)]
-pub struct Receipt(Option<Box<(Point, Point)>>);
+pub struct Undo(Option<Box<(Point, Point)>>);
 
 /// The order of all commands of a process.
 #[derive(Debug, Default)]
 pub struct Order {
     now: Tick,
-    lanes: FxHashMap<Tick, Lane>,
+    sequences: FxHashMap<Tick, Sequence>,
     queues: FxHashMap<QueueId, Queue>,
-    shut: FxHashSet<Gate>,
+    unset: FxHashSet<UserEvent>,
 }
 
 impl Order {
     /// Adds an empty queue.
     pub fn add_queue(&mut self, in_order: bool) -> QueueId {
         let id = QueueId(self.tick());
-        self.lanes.insert(id.0, Lane { queue: id, last: 0, polled: 0, finished: 0 });
+        self.sequences.insert(id.0, Sequence { queue: id, last: 0, polled: 0, finished: 0 });
         self.queues.insert(id, Queue { in_order, ..Queue::default() });
         id
     }
@@ -190,39 +187,39 @@ impl Order {
     }
 
     /// Adds a user event that is not yet set, and gives the point at which it is.
-    pub fn add_gate(&mut self) -> (Gate, Point) {
-        let gate = Gate(self.tick());
-        self.shut.insert(gate);
-        (gate, Point { gates: Gates(vec![gate]), ..Point::default() })
+    pub fn add_user_event(&mut self) -> (UserEvent, Point) {
+        let event = UserEvent(self.tick());
+        self.unset.insert(event);
+        (event, Point { blockers: UserEvents(vec![event]), ..Point::default() })
     }
 
     /// Sets a user event.
-    pub fn open(&mut self, gate: Gate) {
-        self.shut.remove(&gate);
+    pub fn set(&mut self, event: UserEvent) {
+        self.unset.remove(&event);
     }
 
-    /// Whether one of these gates is not yet open.
+    /// Whether one of these user events is not yet set.
     #[inline]
-    pub fn is_held(&self, gates: &Gates) -> bool {
-        gates.0.iter().any(|&gate| self.is_shut(gate))
+    pub fn is_blocked(&self, blockers: &UserEvents) -> bool {
+        blockers.0.iter().any(|&event| self.is_unset(event))
     }
 
     /// Adds a command that follows the points in `waits`. `None` if the queue is forgotten.
     #[inline]
-    pub fn submit(&mut self, id: QueueId, role: Role, waits: &[&Point]) -> Option<(Point, Receipt)> {
+    pub fn submit(&mut self, id: QueueId, role: Role, waits: &[&Point]) -> Option<(Point, Undo)> {
         let tick = self.tick();
         let queue = self.queues.get(&id)?;
         let after_all = queue.in_order || (role != Role::Work && waits.is_empty());
         let mut point = if after_all { queue.reach.clone() } else { queue.floor.clone() };
         let changes_queue = !waits.is_empty() || (role == Role::Barrier && !queue.in_order);
-        let receipt = Receipt(changes_queue.then(|| Box::new((queue.floor.clone(), queue.reach.clone()))));
+        let undo = Undo(changes_queue.then(|| Box::new((queue.floor.clone(), queue.reach.clone()))));
         for wait in waits {
             point.join(wait);
         }
-        let lane = if after_all { id.0 } else { self.extend_strand(id, tick, waits) };
-        point.clock.raise(lane, tick);
-        point.stamp = Some(Stamp { queue: id, lane, tick });
-        self.lanes.get_mut(&id.0)?.last = tick;
+        let sequence = if after_all { id.0 } else { self.extend_strand(id, tick, waits) };
+        point.clock.raise(sequence, tick);
+        point.stamp = Some(Stamp { queue: id, sequence, tick });
+        self.sequences.get_mut(&id.0)?.last = tick;
         if changes_queue {
             self.simplify(&mut point);
             let mut reach = self.queues[&id].reach.clone();
@@ -235,24 +232,24 @@ impl Order {
                 queue.floor = point.clone();
             }
         }
-        Some((point, receipt))
+        Some((point, undo))
     }
 
     /// Takes back what a refused command added to its queue, unless another command has come since.
-    pub fn withdraw(&mut self, stamp: Stamp, receipt: Receipt) {
-        let latest = self.lanes.get(&stamp.queue.0).is_some_and(|lane| lane.last == stamp.tick);
-        if let (true, Some(queue), Some(before)) = (latest, self.queues.get_mut(&stamp.queue), receipt.0) {
+    pub fn withdraw(&mut self, stamp: Stamp, undo: Undo) {
+        let latest = self.sequences.get(&stamp.queue.0).is_some_and(|sequence| sequence.last == stamp.tick);
+        if let (true, Some(queue), Some(before)) = (latest, self.queues.get_mut(&stamp.queue), undo.0) {
             (queue.floor, queue.reach) = *before;
         }
     }
 
     /// The point after all commands that a queue has so far.
     pub fn end_of(&self, id: QueueId) -> Point {
-        let (Some(queue), Some(lane)) = (self.queues.get(&id), self.lanes.get(&id.0)) else {
+        let (Some(queue), Some(sequence)) = (self.queues.get(&id), self.sequences.get(&id.0)) else {
             return Point::default();
         };
         let mut point = queue.reach.clone();
-        point.clock.raise(id.0, lane.last);
+        point.clock.raise(id.0, sequence.last);
         point
     }
 
@@ -260,8 +257,8 @@ impl Order {
     pub fn up_to(&self, stamp: Stamp) -> Point {
         let mut point = Point::default();
         let reach = self.queues.get(&stamp.queue).into_iter().flat_map(|queue| queue.reach.clock.entries());
-        for (lane, tick) in reach.chain([(stamp.queue.0, stamp.tick)]) {
-            point.clock.raise(lane, tick.min(stamp.tick));
+        for (sequence, tick) in reach.chain([(stamp.queue.0, stamp.tick)]) {
+            point.clock.raise(sequence, tick.min(stamp.tick));
         }
         point
     }
@@ -269,18 +266,18 @@ impl Order {
     /// Records that the host has learnt of `point`, and so of everything before it.
     pub fn reach(&mut self, point: &Point, progress: Progress) {
         for (id, tick) in point.clock.entries() {
-            let Some(lane) = self.lanes.get_mut(&id) else { continue };
-            lane.polled = lane.polled.max(tick);
+            let Some(sequence) = self.sequences.get_mut(&id) else { continue };
+            sequence.polled = sequence.polled.max(tick);
             if progress == Progress::Finished {
-                lane.finished = lane.finished.max(tick);
+                sequence.finished = sequence.finished.max(tick);
             }
-            let queue = lane.queue;
+            let queue = sequence.queue;
             if queue.0 == id {
                 self.tidy(queue);
-            } else if lane.finished >= lane.last
-                || (lane.polled >= lane.last && self.lanes.len() > MOST_STRANDS)
+            } else if sequence.finished >= sequence.last
+                || (sequence.polled >= sequence.last && self.sequences.len() > MOST_STRANDS)
             {
-                self.lanes.remove(&id);
+                self.sequences.remove(&id);
                 self.queues.get_mut(&queue).map(|queue| queue.strands.remove(&id));
             }
         }
@@ -289,14 +286,14 @@ impl Order {
     /// How much the host knows about a command.
     #[inline]
     pub fn progress(&self, stamp: Stamp) -> Progress {
-        let on = |lane| match self.lanes.get(&lane) {
-            Some(Lane { polled, .. }) if *polled < stamp.tick => Progress::Pending,
-            Some(Lane { finished, .. }) if *finished < stamp.tick => Progress::Polled,
+        let on = |sequence| match self.sequences.get(&sequence) {
+            Some(Sequence { polled, .. }) if *polled < stamp.tick => Progress::Pending,
+            Some(Sequence { finished, .. }) if *finished < stamp.tick => Progress::Polled,
             _ => Progress::Finished,
         };
         match on(stamp.queue.0) {
-            progress if stamp.lane == stamp.queue.0 => progress,
-            progress => progress.max(on(stamp.lane)),
+            progress if stamp.sequence == stamp.queue.0 => progress,
+            progress => progress.max(on(stamp.sequence)),
         }
     }
 
@@ -311,9 +308,9 @@ impl Order {
         self.queues.keys().copied()
     }
 
-    /// How many lanes are remembered.
-    pub fn lanes(&self) -> usize {
-        self.lanes.len()
+    /// How many sequences are remembered.
+    pub fn sequences(&self) -> usize {
+        self.sequences.len()
     }
 
     fn tick(&mut self) -> Tick {
@@ -321,64 +318,67 @@ impl Order {
         self.now
     }
 
-    fn is_shut(&self, gate: Gate) -> bool {
-        if gate == Gate::EVERY { !self.shut.is_empty() } else { self.shut.contains(&gate) }
+    fn is_unset(&self, event: UserEvent) -> bool {
+        if event == UserEvent::EVERY { !self.unset.is_empty() } else { self.unset.contains(&event) }
     }
 
     /// Puts a command at the end of a strand that it waits for, or on a new one.
     fn extend_strand(&mut self, queue: QueueId, tick: Tick, waits: &[&Point]) -> Tick {
         for stamp in waits.iter().filter_map(|wait| wait.stamp) {
-            if let Some(lane) = self.lanes.get_mut(&stamp.lane)
+            if let Some(sequence) = self.sequences.get_mut(&stamp.sequence)
                 && stamp.queue == queue
-                && stamp.lane != queue.0
-                && lane.last == stamp.tick
+                && stamp.sequence != queue.0
+                && sequence.last == stamp.tick
             {
-                lane.last = tick;
-                return stamp.lane;
+                sequence.last = tick;
+                return stamp.sequence;
             }
         }
-        self.lanes.insert(tick, Lane { queue, last: tick, polled: 0, finished: 0 });
+        self.sequences.insert(tick, Sequence { queue, last: tick, polled: 0, finished: 0 });
         self.queues.get_mut(&queue).map(|queue| queue.strands.insert(tick));
         tick
     }
 
-    /// Drops what is finished, open or implied, and rounds up what is still too long.
+    /// Drops what is finished, set or implied, and rounds up what is still too long.
     fn simplify(&self, point: &mut Point) {
         let needed = |&(id, tick): &(Tick, Tick)| {
-            let queue = self.lanes.get(&id)?.queue;
+            let queue = self.sequences.get(&id)?.queue;
             let implied = queue.0 != id && point.clock.get(queue.0) >= tick;
-            let finished = self.progress(Stamp { queue, lane: id, tick }) == Progress::Finished;
+            let finished = self.progress(Stamp { queue, sequence: id, tick }) == Progress::Finished;
             (!implied && !finished).then_some((queue, id, tick))
         };
         let kept: SmallVec<[_; 8]> = point.clock.entries().filter_map(|entry| needed(&entry)).collect();
         point.clock = Clock::default();
         for &(queue, id, tick) in &kept {
-            point.clock.raise(if kept.len() > MOST_LANES { queue.0 } else { id }, tick);
+            point.clock.raise(if kept.len() > MOST_SEQUENCES { queue.0 } else { id }, tick);
         }
-        point.gates.0.retain(|gate| self.is_shut(*gate));
-        if point.gates.0.len() > MOST_GATES {
-            point.gates.0 = vec![Gate::EVERY];
+        point.blockers.0.retain(|event| self.is_unset(*event));
+        if point.blockers.0.len() > MOST_BLOCKERS {
+            point.blockers.0 = vec![UserEvent::EVERY];
         }
     }
 
-    /// Forgets the strands that a queue's own lane has overtaken, and the queue if it is done with.
+    /// Forgets the strands that a queue's own sequence has overtaken, and the queue if it is done with.
     fn tidy(&mut self, id: QueueId) {
-        let (Some(queue), Some(lane)) = (self.queues.get_mut(&id), self.lanes.get(&id.0)) else { return };
+        let (Some(queue), Some(sequence)) = (self.queues.get_mut(&id), self.sequences.get(&id.0)) else {
+            return;
+        };
         let crowded = queue.strands.len() > MOST_STRANDS;
-        let over = if crowded { lane.polled } else { lane.finished };
-        let abandoned = queue.released && lane.polled >= lane.last;
-        let finished = lane.finished >= lane.last;
+        let over = if crowded { sequence.polled } else { sequence.finished };
+        let abandoned = queue.released && sequence.polled >= sequence.last;
+        let finished = sequence.finished >= sequence.last;
         if !queue.strands.is_empty() {
-            let ended = |strand: &Tick| self.lanes.get(strand).is_none_or(|lane| lane.last <= over);
+            let ended =
+                |strand: &Tick| self.sequences.get(strand).is_none_or(|sequence| sequence.last <= over);
             let ended: Vec<Tick> = queue.strands.range(..=over).copied().filter(ended).collect();
             for strand in ended {
                 queue.strands.remove(&strand);
-                self.lanes.remove(&strand);
+                self.sequences.remove(&strand);
             }
         }
-        if abandoned && (finished || self.lanes.len() > MOST_STRANDS) {
+        if abandoned && (finished || self.sequences.len() > MOST_STRANDS) {
             self.queues.remove(&id);
-            self.lanes.remove(&id.0);
+            self.sequences.remove(&id.0);
         }
     }
 }

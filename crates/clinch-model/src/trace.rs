@@ -46,15 +46,17 @@ pub enum Kind {
     Marker,
 }
 
-/// A command, as far as its arguments tell.
+/// As much of a command as a timeline shows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Work {
+pub struct Summary {
     /// What it does.
     pub kind: Kind,
-    /// Its kernel or memory object, or 0.
+    /// Its kernel or image, or 0.
     pub object: usize,
     /// Work items, bytes or pixels in each dimension.
     pub size: [usize; 3],
+    /// Whether they are pixels.
+    pub is_in_pixels: bool,
     /// The host memory that it transfers or unmaps, or 0.
     pub host: usize,
     /// Whether its call waits for it.
@@ -90,15 +92,16 @@ pub struct DeviceTimes {
 pub enum Entry {
     /// The rest of the chunk is unused. This is a zero byte, so it is also what an unfinished entry begins with.
     End,
-    /// The call of that `number` began, to the function in that `slot` of the table, with `object` as its first
-    /// argument.
-    Enter { thread: u32, slot: u8, number: u64, stack: StackId, object: usize, time: u64 },
+    /// The call of that `number` began, to that `function`, with `object` as its first argument.
+    Enter { thread: u32, function: u16, number: u64, stack: StackId, object: usize, time: u64 },
+    /// Later entries mean the function of this `name` by this `number`.
+    Function { number: u16, name: String },
     /// The call returned.
     Leave { thread: u32, status: i32, time: u64 },
     /// The query that the thread last left was made `count` more times, the last of which returned at `time`.
     Again { thread: u32, count: u32, time: u64 },
     /// The call is about to enqueue a command that `waits` for these events.
-    Command { thread: u32, queue: usize, work: Work, waits: Vec<usize> },
+    Command { thread: u32, queue: usize, summary: Summary, waits: Vec<usize> },
     /// It did so. The program got `event` and the `mapped` pointer, or 0.
     Enqueued { thread: u32, event: usize, mapped: usize },
     /// The call sent these bytes to the device.
@@ -113,10 +116,10 @@ pub enum Entry {
     Kernel { handle: usize, name: String },
     /// The call made a buffer, an SVM allocation, or an image with that many bytes to a `pixel`.
     Memory { thread: u32, handle: usize, bytes: usize, pixel: usize },
-    /// The call freed an SVM allocation.
-    SvmFreed { thread: u32, handle: usize },
+    /// The call freed memory that the driver had allocated.
+    Freed { thread: u32, handle: usize },
     /// A user event was made.
     UserEvent { handle: usize },
-    /// The program looked up an extension's function that enqueues commands, which the log will not show.
+    /// The program called an extension's function that enqueues commands, which the log will not show.
     Unseen { function: String },
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use clinch_model::Origin;
-use clinch_model::history::{Access, Doubt, Effect, History, Means, View};
-use clinch_model::order::{Gate, Order, Point, Progress, QueueId, Role, Stamp};
+use clinch_model::history::{Access, AccessKind, Caveat, Effect, History, View};
+use clinch_model::order::{Order, Point, Progress, QueueId, Role, Stamp, UserEvent};
 use clinch_model::region::{Region, Span, intersect};
-use clinch_model::suspects::{Party, Suspects};
+use clinch_model::undecided::{Side, Undecided};
 use fastrand::Rng;
 
 /// A command, a user event, or a moment of the host.
@@ -30,12 +30,12 @@ struct Queue {
 struct Run {
     order: Order,
     history: History,
-    suspects: Suspects<(usize, usize)>,
+    undecided: Undecided<(usize, usize)>,
     reported: BTreeSet<(usize, usize)>,
     nodes: Vec<Node>,
     queues: Vec<Queue>,
     events: Vec<usize>,
-    shut: Vec<(Gate, usize)>,
+    shut: Vec<(UserEvent, usize)>,
     host: usize,
     polled: Vec<usize>,
 }
@@ -60,7 +60,7 @@ impl Run {
         seen
     }
 
-    fn is_held(&self, nodes: &[usize]) -> bool {
+    fn is_blocked(&self, nodes: &[usize]) -> bool {
         let ancestors = self.ancestors(nodes);
         self.shut.iter().any(|&(_, node)| ancestors[node])
     }
@@ -81,46 +81,46 @@ impl Run {
             [&[self.host][..], &waits[..], if after_all { &queue.commands } else { &queue.barriers }]
                 .concat();
         let points: Vec<&Point> = waits.iter().map(|&wait| &self.nodes[wait].point).collect();
-        let (point, receipt) = self.order.submit(queue.id, role, &points).expect("the queue is held");
+        let (point, undo) = self.order.submit(queue.id, role, &points).expect("the queue is held");
         let stamp = point.stamp().expect("it is a command");
         // A command that the driver refuses must leave no gate behind.
         if queue.in_order && rng.usize(..20) == 0 {
-            return self.order.withdraw(stamp, receipt);
+            return self.order.withdraw(stamp, undo);
         }
         let start = rng.usize(..40);
         let effect = if rng.bool() { Effect::Read } else { Effect::Write };
         let access = (role == Role::Work).then(|| (start..start + rng.usize(1..8), effect));
         let node =
             self.add(Node { before, access: access.clone(), stamp: Some(stamp), point: point.clone() });
-        assert_eq!(self.order.is_held(point.gates()), self.is_held(&[node]));
+        assert_eq!(self.order.is_blocked(point.blockers()), self.is_blocked(&[node]));
         self.events.push(node);
         self.queues[index].commands.push(node);
         self.queues[index].barriers.extend((role == Role::Barrier).then_some(node));
         let Some((span, effect)) = access else { return };
         let access = Access {
             stamp,
-            gates: point.gates().clone(),
+            blockers: point.blockers().clone(),
             origin: Origin { number: node as u64, ..Origin::default() },
             device: 0,
             region: Region::from(span),
             view: View::Pointer,
             effect,
-            means: Means::Transfer,
+            kind: AccessKind::Transfer,
         };
-        let party = |of: &Access| Party { stamp: of.stamp, gates: of.gates.clone(), still_mapped: false };
+        let side = |of: &Access| Side { stamp: of.stamp, blockers: of.blockers.clone(), still_mapped: false };
         for conflict in self.history.record(&self.order, &point, access.clone()) {
-            if conflict.doubt != Some(Doubt::Polled) {
+            if conflict.caveat != Some(Caveat::Polled) {
                 let (pair, nodes) = (
-                    [party(&conflict.earlier), party(&access)],
+                    [side(&conflict.earlier), side(&access)],
                     (conflict.earlier.origin.number as usize, node),
                 );
-                self.reported.extend(self.suspects.accuse(&self.order, pair, nodes));
+                self.reported.extend(self.undecided.decide(&self.order, pair, nodes));
             }
         }
     }
 
     fn wait(&mut self, nodes: Vec<usize>, point: &Point, progress: Progress) {
-        if self.is_held(&nodes) {
+        if self.is_blocked(&nodes) {
             return;
         }
         self.order.reach(point, progress);
@@ -133,11 +133,11 @@ impl Run {
     fn open(&mut self, index: usize) {
         let (gate, node) = self.shut.swap_remove(index);
         self.nodes[node].before.push(self.host);
-        self.order.open(gate);
-        self.reported.extend(self.suspects.opened(&self.order, gate));
+        self.order.set(gate);
+        self.reported.extend(self.undecided.after_set(&self.order, gate));
     }
 
-    fn step(&mut self, rng: &mut Rng, gates: bool, polls: bool) {
+    fn step(&mut self, rng: &mut Rng, blockers: bool, polls: bool) {
         match (rng.usize(..30), rng.choice(&self.events).copied()) {
             (0, _) => {
                 let queue = &self.queues[rng.usize(..self.queues.len())];
@@ -149,8 +149,8 @@ impl Run {
             (3, Some(event)) if polls => {
                 self.wait(vec![event], &self.nodes[event].point.clone(), Progress::Polled)
             }
-            (4 | 5, _) if gates => {
-                let (gate, point) = self.order.add_gate();
+            (4 | 5, _) if blockers => {
+                let (gate, point) = self.order.add_user_event();
                 let node = self.add(Node { point, ..Node::default() });
                 self.events.push(node);
                 self.shut.push((gate, node));
@@ -172,11 +172,11 @@ impl Run {
     }
 }
 
-fn play(seed: u64, steps: usize, gates: bool, polls: bool, mut after_step: impl FnMut(&Run)) -> Run {
+fn play(seed: u64, steps: usize, blockers: bool, polls: bool, mut after_step: impl FnMut(&Run)) -> Run {
     let mut rng = Rng::with_seed(seed);
     let mut run = Run::new(&mut rng);
     for _ in 0..steps {
-        run.step(&mut rng, gates, polls);
+        run.step(&mut rng, blockers, polls);
         after_step(&run);
     }
     while !run.shut.is_empty() {
@@ -253,6 +253,6 @@ fn finished_commands_leave_nothing_behind() {
         order.release_queue(short_lived);
         let (second, _) = order.submit(queue, Role::Work, &[&first]).expect("the queue is held");
         order.reach(&if round % 2 == 0 { second } else { order.end_of(queue) }, Progress::Finished);
-        assert_eq!(order.lanes(), 1);
+        assert_eq!(order.sequences(), 1);
     }
 }

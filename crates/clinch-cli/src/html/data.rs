@@ -11,25 +11,25 @@ use crate::trace::timeline::{Fate, Node, Time, Timeline};
 
 #[derive(Default, Serialize)]
 pub struct Data<'a> {
-    lanes: Vec<Lane>,
+    tracks: Vec<Track>,
     styles: Vec<Style<'a>>,
-    /// Each is: how far its place among all calls is from the previous one's, lane, depth, style, stack, how long
+    /// Each is: how far its place among all calls is from the previous one's, track, depth, style, stack, how long
     /// after the previous one it starts, and duration.
     calls: Vec<[Time; 7]>,
-    /// Each is: its call's place in `calls`, lane, row, style, how long after its call it starts, and duration.
+    /// Each is: its call's place in `calls`, track, row, style, how long after its call it starts, and duration.
     commands: Vec<[Time; 6]>,
     /// From and to, counting through `calls` and on through `commands`.
     edges: Vec<[usize; 2]>,
-    /// The lane, start and end of each stretch that is left out.
+    /// The track, start and end of each stretch that is left out.
     gaps: Vec<(usize, Time, Time)>,
 }
 
 #[derive(Serialize)]
-struct Lane {
+struct Track {
     /// The heading under which it is listed.
     group: String,
     name: String,
-    /// Lanes are listed in this order.
+    /// Tracks are listed in this order.
     order: (usize, Option<usize>, u32),
     out_of_order: bool,
 }
@@ -50,7 +50,7 @@ struct Style<'a> {
 
 impl<'a> Data<'a> {
     pub fn new(timeline: &'a Timeline, excerpt: &Excerpt, stacks: &mut Stacks) -> Data<'a> {
-        let mut data = Data { lanes: lanes(timeline), gaps: gaps(timeline, excerpt), ..Data::default() };
+        let mut data = Data { tracks: tracks(timeline), gaps: gaps(timeline, excerpt), ..Data::default() };
         let (mut styles, mut stack_places) = (HashMap::new(), HashMap::new());
         let mut style = |style: Style<'a>| {
             *styles.entry(style).or_insert_with_key(|style| {
@@ -62,12 +62,12 @@ impl<'a> Data<'a> {
         let (mut previous, mut previous_start) = (0, 0);
         for (index, call) in timeline.calls.iter().enumerate().filter(|(index, _)| excerpt.kept[*index]) {
             let stack = *stack_places.entry(call.stack).or_insert_with(|| stacks.add(&timeline.site(index)));
-            let (name, blocks, count, trouble) = (call.function(), call.blocks, call.count, call.trouble());
+            let (name, blocks, count, trouble) = (call.function, call.blocks, call.count, call.trouble());
             let place = data.calls.len();
             call_places.insert(index, place);
             data.calls.push([
                 (index - previous) as Time,
-                call.lane as Time,
+                call.track as Time,
                 call.depth.into(),
                 style(Style {
                     name,
@@ -101,8 +101,8 @@ impl<'a> Data<'a> {
                 ..Style::default()
             });
             command_places.insert(index, data.commands.len());
-            let (lane, delay) = (command.lane as Time, command.start - call.start);
-            data.commands.push([place as Time, lane, command.row.into(), look, delay, command.duration()]);
+            let (track, delay) = (command.track as Time, command.start - call.start);
+            data.commands.push([place as Time, track, command.row.into(), look, delay, command.duration()]);
         }
         let place = |node| match node {
             Node::Call(call) => call_places.get(&call).copied(),
@@ -114,37 +114,40 @@ impl<'a> Data<'a> {
     }
 }
 
-fn lanes(timeline: &Timeline) -> Vec<Lane> {
-    let lanes = timeline.lanes.iter().map(|lane| {
-        let process = &timeline.processes[lane.process];
-        let group = match lane.queue {
+fn tracks(timeline: &Timeline) -> Vec<Track> {
+    let tracks = timeline.tracks.iter().map(|track| {
+        let process = &timeline.processes[track.process];
+        let group = match track.queue {
             Some(queue) => timeline.devices[queue.device].name.clone(),
             None if timeline.processes.len() > 1 => format!("{}, process {}", process.name, process.id.pid),
             None => process.name.clone(),
         };
-        Lane {
+        Track {
             group,
-            name: lane.name(),
-            order: (lane.process, lane.queue.map(|queue| queue.device), lane.number),
-            out_of_order: lane.queue.is_some_and(|queue| queue.out_of_order),
+            name: track.name(),
+            order: (track.process, track.queue.map(|queue| queue.device), track.number),
+            out_of_order: track.queue.is_some_and(|queue| queue.out_of_order),
         }
     });
-    lanes.collect()
+    tracks.collect()
 }
 
 fn gaps(timeline: &Timeline, excerpt: &Excerpt) -> Vec<(usize, Time, Time)> {
-    let calls =
-        timeline.calls.iter().zip(&excerpt.kept).map(|(call, &kept)| (call.lane, call.start, call.end, kept));
+    let calls = timeline
+        .calls
+        .iter()
+        .zip(&excerpt.kept)
+        .map(|(call, &kept)| (call.track, call.start, call.end, kept));
     let commands = timeline
         .commands
         .iter()
-        .map(|command| (command.lane, command.start, command.end, excerpt.kept[command.call]));
+        .map(|command| (command.track, command.start, command.end, excerpt.kept[command.call]));
     let (mut gaps, mut growing) = (Vec::new(), BTreeMap::new());
-    for (lane, start, end, kept) in calls.chain(commands) {
+    for (track, start, end, kept) in calls.chain(commands) {
         if kept {
-            gaps.extend(growing.remove(&lane));
+            gaps.extend(growing.remove(&track));
         } else {
-            let (_, from, to) = growing.entry(lane).or_insert((lane, start, end));
+            let (_, from, to) = growing.entry(track).or_insert((track, start, end));
             (*from, *to) = (start.min(*from), end.max(*to));
         }
     }

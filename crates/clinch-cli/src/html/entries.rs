@@ -41,7 +41,7 @@ struct Mark {
 struct Spot {
     /// The site itself, or else the latest call before it.
     call: usize,
-    /// For a site that is no OpenCL call, such as `free` or a store: the lane of its thread, and about when.
+    /// For a site that is no OpenCL call, such as `free` or a store: the track of its thread, and about when.
     between: Option<(usize, Time)>,
 }
 
@@ -109,13 +109,13 @@ pub fn of_findings(timeline: &Timeline, findings: &[Finding], stacks: &mut Stack
 fn locate(timeline: &Timeline, calls: &[usize], site: &Site) -> Option<Spot> {
     let (before, after) =
         calls.split_at(calls.partition_point(|&call| timeline.calls[call].number <= site.call_number));
-    let is_ours = |index: &&usize| timeline.lanes[timeline.calls[**index].lane].number == site.thread;
+    let is_ours = |index: &&usize| timeline.tracks[timeline.calls[**index].track].number == site.thread;
     let latest = *before.last()?;
     let own = before.iter().rev().find(is_ours).copied();
     // The calls of a loop that polls are one on the timeline, under the number of the first.
     let is_site = |&index: &usize| {
         let call = &timeline.calls[index];
-        call.function() == site.call && (call.number == site.call_number || call.count > 1)
+        call.function == site.call && (call.number == site.call_number || call.count > 1)
     };
     if let Some(call) = [latest].into_iter().chain(own).find(is_site) {
         return Some(Spot { call, between: None });
@@ -128,7 +128,7 @@ fn locate(timeline: &Timeline, calls: &[usize], site: &Site) -> Option<Spot> {
     let earliest = own.map_or(last.start, |call| last.start.max(call.start + call.duration()));
     let next = after.first().map(|&call| timeline.calls[call].start).filter(|&next| next > earliest);
     let time = next.map_or(earliest + 1, |next| earliest.midpoint(next));
-    Some(Spot { call: latest, between: Some((own.unwrap_or(last).lane, time)) })
+    Some(Spot { call: latest, between: Some((own.unwrap_or(last).track, time)) })
 }
 
 fn missing(rule: Rule) -> Option<&'static str> {

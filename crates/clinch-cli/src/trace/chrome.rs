@@ -115,21 +115,21 @@ impl<W: Write> Events<'_, W> {
         Ok(serde_json::to_writer(&mut self.out, &event)?)
     }
 
-    fn track(&self, lane: usize, row: u32) -> Track {
-        let tid = self.rows.get(&(lane, row)).copied();
-        let lane = &self.timeline.lanes[lane];
-        Track { pid: self.timeline.processes[lane.process].id.pid, tid: tid.unwrap_or(lane.number) }
+    fn track(&self, track: usize, row: u32) -> Track {
+        let tid = self.rows.get(&(track, row)).copied();
+        let track = &self.timeline.tracks[track];
+        Track { pid: self.timeline.processes[track.process].id.pid, tid: tid.unwrap_or(track.number) }
     }
 
     fn place(&self, node: Node) -> (Track, Time, Time) {
         match node {
             Node::Call(call) => {
                 let call = &self.timeline.calls[call];
-                (self.track(call.lane, 0), call.start, call.end)
+                (self.track(call.track, 0), call.start, call.end)
             }
             Node::Command(command) => {
                 let command = &self.timeline.commands[command];
-                (self.track(command.lane, command.row), command.start, command.end)
+                (self.track(command.track, command.row), command.start, command.end)
             }
         }
     }
@@ -149,7 +149,7 @@ impl<W: Write> Events<'_, W> {
 
     fn write_all(mut self) -> io::Result<()> {
         let Timeline { calls, commands, edges, names, .. } = self.timeline;
-        self.rows = commands.iter().map(|command| ((command.lane, command.row), 0)).collect();
+        self.rows = commands.iter().map(|command| ((command.track, command.row), 0)).collect();
         self.rows.values_mut().zip(FIRST_QUEUE_TRACK..).for_each(|(track, next)| *track = next);
         self.name_tracks()?;
 
@@ -162,7 +162,7 @@ impl<W: Write> Events<'_, W> {
             self.slice(
                 Node::Call(index),
                 "call",
-                call.function(),
+                call.function,
                 Details { count, error: call.trouble(), ..common() },
             )?;
             if let Some(index) = call.command {
@@ -187,16 +187,17 @@ impl<W: Write> Events<'_, W> {
     }
 
     fn name_tracks(&mut self) -> io::Result<()> {
-        let Timeline { processes, lanes, devices, .. } = self.timeline;
+        let Timeline { processes, tracks, devices, .. } = self.timeline;
         for process in processes {
             self.event(json!({ "ph": "M", "name": "process_name", "pid": process.id.pid, "args": { "name": process.name } }))?;
         }
-        let threads = (0..lanes.len()).filter(|&lane| lanes[lane].queue.is_none()).map(|lane| (lane, 0));
-        for (lane, row) in threads.chain(self.rows.keys().copied()).collect::<Vec<_>>() {
-            let device = lanes[lane].queue.map(|queue| format!(" on {}", devices[queue.device].name));
+        let threads =
+            (0..tracks.len()).filter(|&track| tracks[track].queue.is_none()).map(|track| (track, 0));
+        for (track, row) in threads.chain(self.rows.keys().copied()).collect::<Vec<_>>() {
+            let device = tracks[track].queue.map(|queue| format!(" on {}", devices[queue.device].name));
             let overflow = if row > 0 { format!(", row {}", row + 1) } else { String::new() };
-            let name = format!("{}{}{overflow}", lanes[lane].name(), device.unwrap_or_default());
-            let Track { pid, tid } = self.track(lane, row);
+            let name = format!("{}{}{overflow}", tracks[track].name(), device.unwrap_or_default());
+            let Track { pid, tid } = self.track(track, row);
             self.event(
                 json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": { "name": name } }),
             )?;

@@ -70,24 +70,24 @@ pub fn place(timeline: &mut Timeline, commands: Range<usize>, timed: Vec<(usize,
     }
 
     // The others go where they could first have run.
-    let mut lane_ends = HashMap::new();
+    let mut track_ends = HashMap::new();
     for command in &mut timeline.commands[commands.clone()] {
-        let lane_end = lane_ends.entry(command.lane).or_insert(Time::MIN);
+        let track_end = track_ends.entry(command.track).or_insert(Time::MIN);
         if command.fate != Fate::Timed {
             let call = &timeline.calls[command.call];
             let earliest = if call.blocks { call.start } else { call.end };
-            let in_order = timeline.lanes[command.lane].queue.is_some_and(|queue| !queue.out_of_order);
-            command.start = if in_order { earliest.max(*lane_end) } else { earliest };
+            let in_order = timeline.tracks[command.track].queue.is_some_and(|queue| !queue.out_of_order);
+            command.start = if in_order { earliest.max(*track_end) } else { earliest };
             command.end = command.start;
         }
-        *lane_end = command.end.max(*lane_end);
+        *track_end = command.end.max(*track_end);
     }
 
     let mut by_time: Vec<_> = timeline.commands[commands].iter_mut().collect();
     by_time.sort_by_key(|command| (command.start, command.end));
     let mut row_ends = HashMap::<_, Vec<Time>>::new();
     for command in by_time {
-        let ends = row_ends.entry(command.lane).or_default();
+        let ends = row_ends.entry(command.track).or_default();
         let row = ends.iter().position(|&end| end <= command.start).unwrap_or(ends.len());
         ends.resize(ends.len().max(row + 1), 0);
         (ends[row], command.row) = (command.end, row as u32);

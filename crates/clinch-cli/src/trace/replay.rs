@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use clinch_model::StackId;
-use clinch_model::trace::{DeviceTimes, Entry, Kind, Work};
+use clinch_model::trace::{DeviceTimes, Entry, Kind, Summary};
 
 use super::clock;
 use super::timeline::*;
@@ -18,12 +18,12 @@ struct Open {
 /// A command that a call is trying to enqueue.
 struct Attempt {
     queue: usize,
-    work: Work,
+    work: Summary,
     waits: Vec<Object>,
 }
 
 struct Thread {
-    lane: usize,
+    track: usize,
     open: Vec<Open>,
     last_left: Option<usize>,
 }
@@ -51,10 +51,11 @@ pub struct Replay<'a> {
     symbols: &'a mut Symbolizer,
     process: Process,
     threads: BTreeMap<u32, Thread>,
+    functions: HashMap<u16, &'static str>,
     stacks: HashMap<StackId, usize>,
     names: HashMap<String, usize>,
     devices: HashMap<usize, usize>,
-    /// Each queue's lane, and its latest command.
+    /// Each queue's track, and its latest command.
     queues: HashMap<usize, (usize, Option<usize>)>,
     queues_made: u32,
     kernels: HashMap<usize, usize>,
@@ -80,6 +81,7 @@ impl<'a> Replay<'a> {
             symbols,
             process,
             threads: BTreeMap::new(),
+            functions: HashMap::new(),
             stacks: HashMap::new(),
             names,
             devices: HashMap::new(),
@@ -104,8 +106,9 @@ impl<'a> Replay<'a> {
     fn try_step(&mut self, entry: Entry) -> Option<()> {
         match entry {
             Entry::End => {}
-            Entry::Enter { thread, slot, number, stack, object, time } => {
-                self.enter(thread, slot, number, stack, object, time as Time)
+            Entry::Function { number, name } => drop(self.functions.insert(number, name.leak())),
+            Entry::Enter { thread, function, number, stack, object, time } => {
+                self.enter(thread, self.functions.get(&function)?, number, stack, object, time as Time)
             }
             Entry::Leave { thread, status, time } => self.leave(thread, status, time as Time)?,
             Entry::Again { thread, count, time } => {
@@ -113,7 +116,7 @@ impl<'a> Replay<'a> {
                 (call.end, call.count) = (time as Time, call.count.saturating_add(count));
                 self.latest = self.latest.max(call.end);
             }
-            Entry::Command { thread, queue, work, waits } => {
+            Entry::Command { thread, queue, summary: work, waits } => {
                 let waits = self.events(&waits);
                 self.open(thread)?.attempt = Some(Attempt { queue, work, waits });
             }
@@ -147,9 +150,9 @@ impl<'a> Replay<'a> {
                     .entry(device)
                     .or_insert_with(|| push(devices, Device { process, name, shares_memory }));
                 self.queues_made += 1;
-                let lane =
-                    Lane { process, number: self.queues_made, queue: Some(Queue { device, out_of_order }) };
-                self.queues.insert(handle, (push(&mut self.timeline.lanes, lane), None));
+                let track =
+                    Track { process, number: self.queues_made, queue: Some(Queue { device, out_of_order }) };
+                self.queues.insert(handle, (push(&mut self.timeline.tracks, track), None));
             }
             Entry::Kernel { handle, name } => {
                 let name = self.name(&name);
@@ -160,7 +163,7 @@ impl<'a> Replay<'a> {
                 let allocation = push(&mut self.timeline.allocations, made);
                 self.objects.insert(handle, (Object::Memory { allocation, pixel }, 1));
             }
-            Entry::SvmFreed { thread, handle } => {
+            Entry::Freed { thread, handle } => {
                 let call = self.open(thread)?.call;
                 self.release(handle, call)?;
             }
@@ -186,21 +189,29 @@ impl<'a> Replay<'a> {
         })
     }
 
-    fn enter(&mut self, thread: u32, slot: u8, number: u64, stack: StackId, object: usize, start: Time) {
-        let Timeline { lanes, stacks, calls, processes, .. } = &mut *self.timeline;
+    fn enter(
+        &mut self,
+        thread: u32,
+        function: &'static str,
+        number: u64,
+        stack: StackId,
+        object: usize,
+        start: Time,
+    ) {
+        let Timeline { tracks, stacks, calls, processes, .. } = &mut *self.timeline;
         let stack = *self
             .stacks
             .entry(stack)
             .or_insert_with(|| push(stacks, self.symbols.stack(self.process.id, stack)));
-        let Thread { lane, open, .. } = self.threads.entry(thread).or_insert_with(|| {
-            let lane = push(lanes, Lane { process: processes.len(), number: thread, queue: None });
-            Thread { lane, open: Vec::new(), last_left: None }
+        let Thread { track, open, .. } = self.threads.entry(thread).or_insert_with(|| {
+            let track = push(tracks, Track { process: processes.len(), number: thread, queue: None });
+            Thread { track, open: Vec::new(), last_left: None }
         });
-        let (lane, depth, blocks) = (*lane, open.len() as u32, function_name(slot) == "clFinish");
+        let (track, depth, blocks) = (*track, open.len() as u32, function == "clFinish");
         let (end, status, count, command) = (start, None, 1, None);
         let call = push(
             calls,
-            Call { lane, depth, slot, number, stack, start, end, status, count, blocks, command },
+            Call { track, depth, function, number, stack, start, end, status, count, blocks, command },
         );
         open.push(Open { call, attempt: None });
         self.latest = self.latest.max(start);
@@ -209,7 +220,7 @@ impl<'a> Replay<'a> {
 
     /// Follows what a call does to its first argument.
     fn follow(&mut self, call: usize, object: usize) -> Option<()> {
-        match self.timeline.calls[call].function() {
+        match self.timeline.calls[call].function {
             "clRetainEvent" | "clRetainMemObject" => self.objects.get_mut(&object)?.1 += 1,
             "clReleaseEvent" | "clReleaseMemObject" => self.release(object, call)?,
             "clFinish" => self.wait(Object::CommandEvent(self.queues.get(&object)?.1?), Node::Call(call)),
@@ -258,14 +269,14 @@ impl<'a> Replay<'a> {
     }
 
     fn enqueue(&mut self, call: usize, Attempt { queue, work, waits }: Attempt) -> Option<usize> {
-        let (lane, function) = (self.queues.get(&queue)?.0, self.timeline.calls[call].function());
+        let (track, function) = (self.queues.get(&queue)?.0, self.timeline.calls[call].function);
         let name = match self.kernels.get(&work.object) {
             Some(&kernel) if work.kind == Kind::Kernel => kernel,
             _ => self.name(label(function, work.kind)),
         };
         let unit = match self.objects.get(&work.object) {
             _ if work.kind == Kind::Kernel => 0,
-            _ if !function.contains("Image") => 1,
+            _ if !work.is_in_pixels => 1,
             Some((Object::Memory { pixel, .. }, _)) => *pixel as u64,
             _ => 0,
         };
@@ -273,7 +284,7 @@ impl<'a> Replay<'a> {
         let transfers = matches!(work.kind, Kind::Upload | Kind::Download);
         let command = Command {
             call,
-            lane,
+            track,
             row: 0,
             kind: work.kind,
             name,
@@ -289,7 +300,7 @@ impl<'a> Replay<'a> {
         let caller = &mut self.timeline.calls[call];
         (caller.command, caller.blocks) = (Some(command), work.blocking);
         self.unfinished.insert(caller.number, command);
-        self.queues.insert(queue, (lane, Some(command)));
+        self.queues.insert(queue, (track, Some(command)));
         waits.into_iter().for_each(|event| self.wait(event, Node::Command(command)));
         if work.blocking {
             self.wait(Object::CommandEvent(command), Node::Call(call));
@@ -312,7 +323,7 @@ impl<'a> Replay<'a> {
 
     /// Marks as over what a wait has shown to be, since a driver may let the status of an event lag behind.
     fn believe_waits(&mut self) {
-        let Timeline { calls, commands, edges, lanes, .. } = &mut *self.timeline;
+        let Timeline { calls, commands, edges, tracks, .. } = &mut *self.timeline;
         let awaited = edges[self.first_edge..].iter().filter_map(|edge| match (edge.from, edge.to) {
             (Node::Command(command), Node::Call(call)) if calls[call].status == Some(0) => Some(command),
             _ => None,
@@ -321,9 +332,9 @@ impl<'a> Replay<'a> {
         let mut drained = BTreeSet::new();
         for index in self.process.commands.clone().rev() {
             let command = &mut commands[index];
-            let over = awaited.contains(&index) || drained.contains(&command.lane);
-            if over && lanes[command.lane].queue.is_some_and(|queue| !queue.out_of_order) {
-                drained.insert(command.lane);
+            let over = awaited.contains(&index) || drained.contains(&command.track);
+            if over && tracks[command.track].queue.is_some_and(|queue| !queue.out_of_order) {
+                drained.insert(command.track);
             }
             if over && command.fate == Fate::Unfinished {
                 command.fate = Fate::Untimed;
@@ -349,8 +360,9 @@ impl<'a> Replay<'a> {
         clock::place(self.timeline, self.process.commands.clone(), self.timed);
         if !self.unseen.is_empty() {
             let functions = Vec::from_iter(self.unseen).join(", ");
-            let note =
-                format!("commands of extensions are not recorded, and the program looked up {functions}");
+            let note = format!(
+                "commands of unknown extensions are not recorded, and the program called {functions}"
+            );
             self.timeline.notes.extend((!self.timeline.notes.contains(&note)).then_some(note));
         }
         self.timeline.processes.push(self.process);
@@ -365,6 +377,7 @@ fn push<T>(list: &mut Vec<T>, item: T) -> usize {
 /// What to call a command that runs no named kernel.
 fn label(function: &str, kind: Kind) -> &'static str {
     match kind {
+        Kind::Kernel if function.contains("CommandBuffer") => "command buffer",
         Kind::Kernel => "native kernel",
         Kind::Upload => "upload",
         Kind::Download => "download",

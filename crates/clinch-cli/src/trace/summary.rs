@@ -149,11 +149,11 @@ fn host_table(timeline: &Timeline) -> Table {
     let remark = format!(
         "{} in OpenCL calls on {}, {} of it blocked on commands",
         units::time(outermost().map(|call| call.duration()).sum()),
-        counted(timeline.lanes.iter().filter(|lane| lane.queue.is_none()).count() as u64, "thread"),
+        counted(timeline.tracks.iter().filter(|track| track.queue.is_none()).count() as u64, "thread"),
         units::time(outermost().filter(|call| call.blocks).map(|call| call.duration()).sum()),
     );
     let items = timeline.calls.iter().enumerate().map(|(index, call)| Item {
-        name: call.function(),
+        name: call.function,
         kind: None,
         count: call.count.into(),
         time: call.duration(),

@@ -15,7 +15,7 @@ pub type Time = i64;
 pub struct Timeline {
     pub processes: Vec<Process>,
     pub devices: Vec<Device>,
-    pub lanes: Vec<Lane>,
+    pub tracks: Vec<Track>,
     /// In the order of their logs, process by process.
     pub calls: Vec<Call>,
     /// In the order of their calls.
@@ -47,7 +47,7 @@ pub struct Device {
 }
 
 /// A thread or a queue.
-pub struct Lane {
+pub struct Track {
     pub process: usize,
     /// From 1, in the order in which the process first used its threads, or made its queues.
     pub number: u32,
@@ -61,11 +61,10 @@ pub struct Queue {
 }
 
 pub struct Call {
-    pub lane: usize,
+    pub track: usize,
     /// How many calls of its thread it is inside, as a callback's may be.
     pub depth: u32,
-    /// Its function's slot in the table.
-    pub slot: u8,
+    pub function: &'static str,
     pub number: u64,
     pub stack: usize,
     pub start: Time,
@@ -81,7 +80,7 @@ pub struct Call {
 
 pub struct Command {
     pub call: usize,
-    pub lane: usize,
+    pub track: usize,
     /// Commands of one queue that overlap are in different rows.
     pub row: u32,
     pub kind: Kind,
@@ -132,24 +131,7 @@ pub struct Allocation {
     pub bytes: u64,
 }
 
-macro_rules! function_names {
-    ($($slot:literal $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
-        /// The name of the function in a slot of the table.
-        pub fn function_name(slot: u8) -> &'static str {
-            match slot {
-                $($slot => stringify!($name),)*
-                _ => "unknown function",
-            }
-        }
-    };
-}
-clinch_sys::for_each_function!(function_names);
-
 impl Call {
-    pub fn function(&self) -> &'static str {
-        function_name(self.slot)
-    }
-
     /// How long it is known to have taken.
     pub fn duration(&self) -> Time {
         if self.status.is_some() { self.end - self.start } else { 0 }
@@ -174,7 +156,7 @@ impl Command {
     }
 }
 
-impl Lane {
+impl Track {
     pub fn name(&self) -> String {
         format!("{} {}", if self.queue.is_some() { "queue" } else { "thread" }, self.number)
     }
@@ -182,7 +164,7 @@ impl Lane {
 
 impl Timeline {
     pub fn device_of(&self, command: &Command) -> usize {
-        self.lanes[command.lane].queue.map_or(0, |queue| queue.device)
+        self.tracks[command.track].queue.map_or(0, |queue| queue.device)
     }
 
     /// The commands of a device that have times.
@@ -206,10 +188,10 @@ impl Timeline {
         let call = &self.calls[call];
         Site {
             role: "called".into(),
-            call: call.function().into(),
+            call: call.function.into(),
             label: String::new(),
             call_number: call.number,
-            thread: self.lanes[call.lane].number,
+            thread: self.tracks[call.track].number,
             stack: self.stacks[call.stack].clone(),
         }
     }

@@ -80,11 +80,11 @@ impl Finder<'_> {
         let mut group_of_stack = HashMap::new();
         for instance in instances {
             let call = &self.timeline.calls[instance.call];
-            let group = *group_of_stack.entry((call.stack, call.slot)).or_insert_with(|| {
+            let group = *group_of_stack.entry((call.stack, call.function)).or_insert_with(|| {
                 let site = self.timeline.site(instance.call);
                 let caller = site.focus().and_then(|focus| site.stack.get(focus + 1)?.function.clone());
                 let next = keys.len();
-                *keys.entry((site.frame().map(Frame::place), caller, call.slot)).or_insert(next)
+                *keys.entry((site.frame().map(Frame::place), caller, call.function)).or_insert(next)
             });
             groups.entry(group).or_default().push(instance);
         }
@@ -186,14 +186,14 @@ impl Finder<'_> {
 
     /// Uploads of bytes that the process has uploaded before.
     fn repeats(&self) -> Waste {
-        let Timeline { calls, lanes, .. } = self.timeline;
+        let Timeline { calls, tracks, .. } = self.timeline;
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (index, content) in self.ready_uploads() {
             let call = &calls[index];
             let time = self.timeline.cost(index);
             let instance = Instance { call: index, time, bytes: content.bytes as u64 };
             alike
-                .entry((lanes[call.lane].process, content.sample))
+                .entry((tracks[call.track].process, content.sample))
                 .or_default()
                 .push((instance, content.whole));
         }

@@ -26,8 +26,8 @@ fn badge(browser: &mut Browser, number: u32) -> (f64, f64) {
 }
 
 #[track_caller]
-fn is_in_lane(browser: &mut Browser, site: u32, lane: &str) {
-    assert!((badge(browser, site).1 - browser.drawn(lane).unwrap().1).abs() < 3.0);
+fn is_in_track(browser: &mut Browser, site: u32, track: &str) {
+    assert!((badge(browser, site).1 - browser.drawn(track).unwrap().1).abs() < 3.0);
 }
 
 #[test]
@@ -40,8 +40,8 @@ fn choosing_a_finding_shows_its_sites_the_missing_edge_and_the_source() {
     shows(browser, ".quoted", "// racing upload");
     shows(browser, ".quoted", "// launch");
     assert!(browser.drawn("missing dependency").is_some());
-    is_in_lane(browser, 1, "queue 2");
-    is_in_lane(browser, 2, "queue 1");
+    is_in_track(browser, 1, "queue 2");
+    is_in_track(browser, 2, "queue 1");
 
     // Dragging moves the sites with the mouse, and the wheel zooms about it.
     let first = badge(browser, 1);
@@ -69,15 +69,15 @@ fn a_long_run_keeps_what_is_around_the_finding_and_draws_by_the_pixel() {
     let (_run, mut browser) = page(check(), &[app(), "late_race"]);
     let browser = &mut browser;
     shows(browser, "#notes", "shows 100000 of 110002 commands: those around the findings");
-    is_in_lane(browser, 1, "queue 2");
-    is_in_lane(browser, 2, "queue 1");
+    is_in_track(browser, 1, "queue 2");
+    is_in_track(browser, 2, "queue 1");
     for axis in ["#steps", "#real"] {
         browser.click(axis);
         browser.key("0");
         // Three rows, of which each pixel is drawn twice at most.
         let rectangles = browser.evaluate("drawn.rectangles").as_u64().unwrap();
         assert!((20..3 * 2 * 1600).contains(&rectangles), "{rectangles}");
-        assert_eq!(browser.evaluate("lanes.flatMap((lane) => lane.gaps).length"), 2);
+        assert_eq!(browser.evaluate("tracks.flatMap((track) => track.gaps).length"), 2);
     }
     assert!(browser.evaluate("document.querySelectorAll('*').length").as_u64().unwrap() < 1000);
 }
@@ -115,5 +115,5 @@ fn a_habit_leads_to_its_lines() {
     shows(&mut browser, "#tables", "12.0 MiB");
     browser.click(".entry");
     shows(&mut browser, ".quoted", "// blocking upload");
-    is_in_lane(&mut browser, 1, "queue 1");
+    is_in_track(&mut browser, 1, "queue 1");
 }

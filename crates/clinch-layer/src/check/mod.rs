@@ -1,75 +1,167 @@
 //! `clinch check`, as it runs inside the program.
 //!
-//! [`calls`] and [`observers`] see what the program does, and tell the one [`Checker`] of the process, whose
-//! reasoning is in [`judge`] and has no unsafe code. [`watch`] sees the program's own loads and stores. The
-//! checker's lock is never held across a call to the driver or to the program.
+//! The reasoning is in `clinch-model`'s [`Judge`]. This module tells the one judge of the process what the program does,
+//! and as its `host` does what the judge asks. The judge's lock is never held across a call to the driver or to the
+//! program.
 
-mod calls;
-mod judge;
-mod means;
+#![allow(non_snake_case)]
+
+mod builds;
+mod callbacks;
+mod commands;
+mod host;
+mod kernels;
+mod limits;
+mod objects;
 mod observers;
-mod settle;
 mod thread;
-mod watch;
+mod waits;
 mod watchdog;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, OnceLock};
 
-use clinch_sys::Table;
+use clinch_model::Notice;
+use clinch_model::command::Setting;
+use clinch_model::judge::{Filter, Judge};
+use clinch_sys::*;
 
-use crate::os::crash;
-use crate::{exit, guard};
-use judge::{Checker, Window};
+use crate::cl::driver::Functions;
+use crate::cl::{Call, Enqueue, Free, Mode, NewMemory, NewPointer, Outcome, Role, Sent, Unknown};
+use crate::os::watch::{self, stepping};
+use crate::os::{self, process};
+use crate::{call, channel, crash, exit};
 
-static DRIVER: OnceLock<&'static Table> = OnceLock::new();
+/// The functions below the checker.
+static NEXT: Functions = Functions::new();
+static FILTER: Filter = Filter::new();
 /// Null until the mode is installed. The child of a fork gets a new one, since the lock may be held for good.
-static CHECKER: AtomicPtr<Mutex<Checker>> = AtomicPtr::new(std::ptr::null_mut());
+static JUDGE: AtomicPtr<Mutex<Judge>> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Starts the checker on top of `next`.
-pub fn install(next: &'static Table) -> Table {
-    DRIVER.get_or_init(|| next);
-    means::choose();
-    watch::stepping::begin();
+/// Starts the checker in front of the functions in `table`.
+pub fn install(table: &mut Table) -> Option<&'static dyn Mode> {
+    /// A child owns none of its parent's commands, so its copy of their memory is its own.
+    extern "C" fn forked() {
+        watch::forget_parent();
+        FILTER.clear();
+        start_afresh();
+    }
+    NEXT.set(*table);
     start_afresh();
     observers::start();
-    crash::take_blame(blame);
-    // SAFETY: the layer is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(forked)) };
-    exit::first(|| with(Checker::exit_begins).unwrap_or(()));
-    exit::last(|| with(Checker::exit_ends).unwrap_or(()));
-    calls::table(next)
+    crash::take_blame(|in_layer| {
+        watch::advice_on_crash().or_else(|| (in_layer || thread::is_busy()).then(|| crash::NO_SETTING.into()))
+    });
+    process::in_forked_child(forked);
+    exit::first(|| tell(Judge::exit_begins));
+    exit::last(|| tell(Judge::exit_ends));
+    for install in [builds::install, callbacks::install, objects::install, waits::install] {
+        install(table);
+    }
+    Some(&Check)
 }
 
 fn start_afresh() {
-    CHECKER.store(Box::leak(Box::default()), Ordering::Release);
+    JUDGE.store(Box::leak(Box::new(Mutex::new(Judge::new(host::start())))), Ordering::Release);
 }
 
-/// A child owns none of its parent's commands, so its copy of their memory is its own.
-extern "C" fn forked() {
-    watch::pages::lift_all();
-    watch::watchpoints::close_all();
-    watch::filter::clear();
-    watch::signals::forget_threads();
-    start_afresh();
+/// Runs `work` under the judge's lock. `None` if this thread has it already, or after a panic.
+#[inline]
+fn with<T>(work: impl FnOnce(&mut Judge) -> T) -> Option<T> {
+    // SAFETY: the pointer is null or leaked.
+    let judge = unsafe { JUDGE.load(Ordering::Acquire).as_ref() }?;
+    thread::busy(|| os::catch(|| Some(work(&mut *judge.lock().ok()?))).flatten())
 }
 
-/// What the user can do about a crash of this thread, if it is the checker's.
-fn blame(in_layer: bool) -> Option<String> {
-    let without = |means| format!("set {}={means} to avoid it", means::VARIABLE);
-    if watch::is_comparing() {
-        Some(format!("memory that it was comparing could not be read; {}", without("comparison")))
-    } else if watch::signals::is_examining() {
-        Some(without("pages,watchpoints,stepping"))
-    } else {
-        (in_layer || thread::is_busy()).then(|| crash::NO_SETTING.into())
+/// The same for work with no result.
+#[inline]
+fn tell(work: impl FnOnce(&mut Judge)) {
+    with(work);
+}
+
+struct Check;
+
+impl Mode for Check {
+    /// Handles must be live, failures are judged, and stepping pauses.
+    unsafe fn call(&self, call: &Call, pass: &mut dyn FnMut() -> Outcome) -> Outcome {
+        stepping::stop();
+        if !thread::has_called() {
+            thread::prepare();
+        }
+        let outcome = watchdog::counting_call(|| {
+            // The commonest calls do this under a lock that they take anyway.
+            if !matches!(call.function.role, Role::Enqueue | Role::Release | Role::SetArgument) {
+                tell(|judge| judge.entered(call.handles.iter().flatten().copied()));
+            }
+            let outcome = pass();
+            if let (Role::Create, Some(handle @ 1..)) = (call.function.role, outcome.address) {
+                // SAFETY: the function has just returned this handle.
+                unsafe { objects::created(call.function.name, handle) };
+            }
+            if outcome.status != CL_SUCCESS {
+                tell(|judge| judge.failed(outcome.status));
+            }
+            outcome
+        });
+        if FILTER.has_close_watch() {
+            step_on();
+        }
+        outcome
+    }
+
+    unsafe fn enqueue(&self, command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -> Sent {
+        // SAFETY: the arguments are the program's.
+        unsafe { commands::enqueue(command, send) }
+    }
+
+    unsafe fn create_memory(&self, request: NewMemory, make: &dyn Fn(NewMemory) -> cl_mem) -> cl_mem {
+        // SAFETY: the arguments are the program's.
+        unsafe { objects::create_memory(request, make) }
+    }
+
+    unsafe fn kernel_created(&self, kernel: cl_kernel, original: Option<cl_kernel>) {
+        match original {
+            Some(original) => tell(|judge| judge.kernel_cloned(original as usize, kernel as usize)),
+            // SAFETY: the kernel is new.
+            None => unsafe { kernels::created(kernel as usize) },
+        }
+    }
+
+    unsafe fn set(&self, kernel: cl_kernel, setting: Setting, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        // SAFETY: the arguments are the program's.
+        unsafe { kernels::set(kernel as usize, setting, pass) }
+    }
+
+    unsafe fn allocate(&self, request: NewPointer, allocate: &dyn Fn(usize) -> usize) -> usize {
+        let pointer = allocate(request.size);
+        if pointer != 0 {
+            tell(|judge| judge.allocated(pointer, request.size, request.kind));
+        }
+        pointer
+    }
+
+    unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
+        if with(|judge| judge.svm_freed(request.pointer)).unwrap_or(true) { free() } else { CL_SUCCESS }
+    }
+
+    fn unknown(&self, what: Unknown) {
+        let (consequence, give_up): (_, fn(&mut Judge)) = match what {
+            Unknown::Command => {
+                ("the order of commands is not known, and races are not looked for", Judge::give_up_on_order)
+            }
+            Unknown::Allocation => {
+                ("host memory is not watched for early reads and writes", Judge::stop_guarding)
+            }
+        };
+        let message = format!("`{}` is an extension, so from there on {consequence}", call::name());
+        channel::notice(Notice::unchecked(message).at(call::site("called")));
+        tell(give_up);
     }
 }
 
-/// Runs `work` under the checker's lock. `None` if this thread has it already, or after a panic.
-#[inline]
-fn with<T>(work: impl FnOnce(&mut Checker) -> T) -> Option<T> {
-    // SAFETY: the pointer is null or leaked.
-    let checker = unsafe { CHECKER.load(Ordering::Acquire).as_ref() }?;
-    thread::busy(|| guard::catch(|| Some(work(&mut *checker.lock().ok()?))).flatten())
+#[inline(never)]
+fn step_on() {
+    if let Some(window) = with(Judge::window).flatten() {
+        stepping::start(*window);
+    }
 }

@@ -1,18 +1,13 @@
 //! A thread that looks at waits which may never end, and proves a deadlock where it can.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
-use libc::pid_t;
+use clinch_model::judge::{Judge, WaitState};
 
-use super::judge::{Checker, Outlook};
+use super::limits::{WATCHDOG_LOOKS, WATCHDOG_PERIOD};
 use super::thread;
 use crate::os::{signals, threads};
 use crate::{call, stack};
-
-const PERIOD: Duration = Duration::from_millis(100);
-/// How many looks in a row must find every thread stuck.
-const LOOKS: u32 = 5;
 
 /// The OpenCL calls in progress. A program's only thread has a flag of its own, which is cheaper than a count.
 static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
@@ -41,13 +36,13 @@ pub fn start() -> bool {
     let watch = || {
         let (mut calls, mut stuck_for) = (0, 0);
         loop {
-            std::thread::sleep(PERIOD);
+            std::thread::sleep(WATCHDOG_PERIOD);
             let quiet = std::mem::replace(&mut calls, call::total()) == calls;
             let in_calls = CALLS_IN_PROGRESS.load(Relaxed) + usize::from(ONLY_THREAD_CALLS.load(Relaxed));
-            let stuck = match super::with(Checker::review_waits) {
-                None | Some(Outlook::Clear) => return,
-                Some(Outlook::Open) => false,
-                Some(Outlook::Held(waiters)) => {
+            let stuck = match super::with(Judge::review_waits) {
+                None | Some(WaitState::Clear) => return,
+                Some(WaitState::Open) => false,
+                Some(WaitState::Held(waiters)) => {
                     quiet
                         && in_calls == waiters.len()
                         && !signal_may_help()
@@ -55,8 +50,8 @@ pub fn start() -> bool {
                 }
             };
             stuck_for = if stuck { stuck_for + 1 } else { 0 };
-            if stuck_for == LOOKS {
-                super::with(Checker::deadlocked);
+            if stuck_for == WATCHDOG_LOOKS {
+                super::tell(Judge::deadlocked);
             }
         }
     };
@@ -65,12 +60,12 @@ pub fn start() -> bool {
 
 /// Whether a handler of the program could set a user event, or wake a thread that will.
 fn signal_may_help() -> bool {
-    // Python always handles this one, but only notes it for when the main thread goes on.
-    signals::waking().any(|signal| signal != libc::SIGINT || !stack::has_python())
+    // Python always handles Ctrl-C, but only notes it for when the main thread goes on.
+    signals::may_wake_program(!stack::has_python())
 }
 
 /// Whether only another thread of this process could wake each of the other threads that may run the program.
-fn others_are_stuck(waiters: &[pid_t]) -> Option<bool> {
+fn others_are_stuck(waiters: &[i32]) -> Option<bool> {
     let (ids, own) = (threads::all()?, threads::own_id());
     let mut others =
         ids.iter().filter(|&&id| id != own && !waiters.contains(&id) && !threads::runs_only_driver(id));

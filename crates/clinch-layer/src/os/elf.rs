@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::slice;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::Elf64_Sym;
 
@@ -217,6 +218,31 @@ pub fn next_definition(name: &CStr) -> Option<(Tables, usize)> {
     let mut after_layer = first_files().skip_while(|file| !file.is_layer()).skip(1);
     let defined = |file: Tables| Some((file, file.find(name).filter(|_| !file.is_layer())?));
     after_layer.find_map(defined).or_else(|| first_files().find_map(defined))
+}
+
+/// The function behind one of ours. Looking it up calls nothing, so that is safe wherever its first use falls.
+pub struct Next(AtomicUsize, &'static CStr);
+
+impl Next {
+    pub const fn new(name: &'static CStr) -> Next {
+        Next(AtomicUsize::new(0), name)
+    }
+
+    #[cold]
+    fn look_up(&self) {
+        self.0.store(next_definition(self.1).map_or(0, |(_, address)| address), Relaxed);
+    }
+
+    /// # Safety
+    /// `F` is the type of a pointer to this function, which the C library has.
+    #[inline]
+    pub unsafe fn get<F: Copy>(&self) -> F {
+        if self.0.load(Relaxed) == 0 {
+            self.look_up();
+        }
+        // SAFETY: by the contract the function exists, and `F` is its type.
+        unsafe { std::mem::transmute_copy(&self.0.load(Relaxed)) }
+    }
 }
 
 #[cfg(test)]

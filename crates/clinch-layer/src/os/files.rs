@@ -1,7 +1,7 @@
 //! Files, by direct system calls. The C library's functions are points at which a thread can be cancelled, and a
 //! sanitizer would judge the layer's buffers as the program's.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::AtomicU8;
 use std::{io, ptr, slice};
@@ -56,5 +56,52 @@ pub fn share(path: &Path, length: usize) -> io::Result<&'static [AtomicU8]> {
     unsafe {
         let start = mm::mmap(ptr::null_mut(), length, access, MapFlags::SHARED, file, 0)?;
         Ok(slice::from_raw_parts(start.cast(), length))
+    }
+}
+
+/// The limit that `ulimit -f` sets on the size of a file. Going past it would kill the program.
+pub fn largest() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` may be written.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur as usize
+}
+
+/// A part of a file that is written through a mapping, so that what is written outlives a crash.
+#[derive(Default)]
+pub struct Chunk(&'static mut [u8]);
+
+impl Chunk {
+    /// Adds `length` bytes to a file that has `offset` bytes, or makes the file if that is 0.
+    pub fn append_to(path: &Path, offset: usize, length: usize) -> io::Result<Chunk> {
+        let file = open(
+            path,
+            if offset == 0 { OFlags::RDWR | OFlags::CREATE | OFlags::EXCL } else { OFlags::RDWR },
+        )?;
+        if offset == 0 {
+            // The process may have become another user by the time that it opens the file again.
+            rustix::fs::fchmod(&file, Mode::from_raw_mode(0o666))?;
+        }
+        // SAFETY: the descriptor is open, and the new mapping is this value's alone.
+        unsafe {
+            // Room is claimed first, because a full disk under a mapping would kill the program with SIGBUS.
+            match libc::posix_fallocate(file.as_raw_fd(), offset as _, length as _) {
+                0 => {}
+                error => return Err(io::Error::from_raw_os_error(error)),
+            }
+            let access = ProtFlags::READ | ProtFlags::WRITE;
+            let start = mm::mmap(ptr::null_mut(), length, access, MapFlags::SHARED, &file, offset as u64)?;
+            Ok(Chunk(slice::from_raw_parts_mut(start.cast(), length)))
+        }
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.0
+    }
+
+    /// Removes the mapping.
+    pub fn close(self) {
+        // SAFETY: the mapping is this value's alone. An empty one was never mapped, and the call then fails.
+        let _ = unsafe { mm::munmap(self.0.as_mut_ptr().cast(), self.0.len()) };
     }
 }

@@ -14,8 +14,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use clinch_model::region::Span;
 use rustix::mm::{self, MprotectFlags};
 
-use super::interpose::memory;
-use super::{elf, objects, page_size};
+use super::{elf, objects, observers, page_size};
 
 type SizeOf = unsafe extern "C" fn(*const c_void) -> usize;
 type Owns = unsafe extern "C" fn(*const c_void) -> c_int;
@@ -60,7 +59,7 @@ static REDIRECTIONS: [Free; OTHER_WAYS.len()] = redirections!(0 1 2 3 4 5 6 7 8 
 /// # Safety
 /// `F` is the type of a pointer to the function of this name.
 unsafe fn function<F>(file: elf::Tables, name: &CStr) -> Option<F> {
-    // SAFETY: the caller vouches for the type.
+    // SAFETY: `F` is a pointer to this function, and so one word.
     file.find(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }
 
@@ -70,11 +69,11 @@ fn sanitizer() -> Option<Allocator> {
     extern "C" fn allocated(_: *const c_void, _: usize) {}
     extern "C" fn freed(block: *const c_void) {
         if let Some(Allocator::Sanitizer { size_of, owns }) = ALLOCATOR.get()
-            && memory::is_observed_from(block as usize)
+            && observers::is_observed_from(block as usize)
             // SAFETY: any address may be asked about, and a block that the sanitizer owns has a size.
             && let Some(size) = unsafe { (owns(block) != 0).then(|| size_of(block)) }
         {
-            memory::freed(block as usize..block as usize + size, "free");
+            observers::freed(block as usize..block as usize + size, "free");
         }
     }
     let name = c"__sanitizer_install_malloc_and_free_hooks";
@@ -136,7 +135,7 @@ pub(super) fn heap_is_c_librarys() -> bool {
 #[inline]
 pub(super) unsafe fn extent(block: *mut c_void) -> Option<Span> {
     let Some(Allocator::Shared { size_of, .. }) = ALLOCATOR.get() else { return None };
-    // SAFETY: the caller vouches for the block.
+    // SAFETY: the block is a live one of this allocator.
     Some(block as usize..block as usize + unsafe { size_of(block) })
 }
 
@@ -144,9 +143,9 @@ pub(super) unsafe fn extent(block: *mut c_void) -> Option<Span> {
 /// `block` is null, or as for [`extent`].
 #[inline]
 pub(super) unsafe fn block_is_freed(block: *mut c_void, call: &'static str) {
-    if !block.is_null() && memory::is_observed_from(block as usize) {
-        // SAFETY: the caller vouches for the block.
-        unsafe { extent(block) }.into_iter().for_each(|span| memory::freed(span, call));
+    if !block.is_null() && observers::is_observed_from(block as usize) {
+        // SAFETY: the block is a live one of this allocator.
+        unsafe { extent(block) }.into_iter().for_each(|span| observers::freed(span, call));
     }
 }
 

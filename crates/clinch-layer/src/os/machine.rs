@@ -1,4 +1,4 @@
-//! What a signal handler does differently on each processor.
+//! What is done differently on each processor.
 
 use std::mem::MaybeUninit;
 
@@ -47,3 +47,17 @@ pub fn on_stack(stack: &mut [MaybeUninit<u128>], mut work: &mut dyn FnMut()) {
             out("x20") _, in("x1") top, in("x0") &raw mut work, clobber_abi("C"));
     }
 }
+
+/// The body of a naked function with two parameters. It calls `$choose` with them, and jumps to the function that this
+/// gives, which then seems to have been called directly.
+macro_rules! jump_to_chosen {
+    ($choose:ident) => {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::naked_asm!("endbr64", "push rdi", "push rsi", "push rax", "call {}", "pop rcx", "pop rsi", "pop rdi",
+            "jmp rax", sym $choose);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::naked_asm!("hint 34", "stp x0, x1, [sp, -32]!", "str x30, [sp, 16]", "bl {}", "mov x16, x0",
+            "ldr x30, [sp, 16]", "ldp x0, x1, [sp], 32", "br x16", sym $choose);
+    };
+}
+pub(crate) use jump_to_chosen;

@@ -1,35 +1,58 @@
-//! The process around the layer: its memory, files, libraries, threads and signals.
+//! All that depends on Linux or on the processor: the process's memory, files, libraries, threads and signals.
 //!
-//! The layer is a guest in programs with any allocator, runtime or sanitizer. So it has its own [`allocator`], and
-//! makes system calls directly where the C library's function may be one that a sanitizer intercepts. Until
-//! [`wake`] is called, each function in [`interpose`] only passes its call on.
+//! The layer is a guest in programs with any allocator, runtime or sanitizer. So it has its own allocator, and makes
+//! system calls directly where the C library's function may be one that a sanitizer intercepts. Until [`wake`] is
+//! called, each function in `interpose` only passes its call on.
+//!
+//! Nothing here knows of OpenCL or of the modes. They hear of events through [`Hooks`] and the `Observer` traits.
 
+pub mod activity;
 mod allocator;
-pub mod crash;
 pub mod elf;
 pub mod files;
 pub mod frees;
 mod heaps;
-pub mod interpose;
+mod interpose;
+pub mod linker;
 pub mod machine;
 pub mod maps;
+pub mod memory;
+pub mod modules;
 pub mod objects;
+pub mod observers;
+pub mod process;
+pub mod quarantine;
 pub mod reachability;
+pub mod registers;
+pub mod sanitizer;
 pub mod signal_stack;
 pub mod signals;
 mod strings;
 pub mod threads;
+pub mod unwind;
+pub mod watch;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::OnceLock;
 
-static AWAKE: AtomicBool = AtomicBool::new(false);
+/// What this module needs from the rest of the layer.
+pub struct Hooks {
+    /// Whether what this thread does now is the program's doing, and not the driver's or the layer's.
+    pub by_program: fn() -> bool,
+    /// How many OpenCL calls the process has made.
+    pub calls: fn() -> u64,
+    /// This thread has crashed.
+    pub crashed: fn(&signals::Fault),
+}
+
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 /// The program has begun to use OpenCL.
-pub fn wake() {
-    if !AWAKE.swap(true, Relaxed) {
+pub fn wake(hooks: Hooks) {
+    if HOOKS.set(hooks).is_ok() {
         strings::use_c_library();
         threads::note_existing();
-        if crate::ways::preloaded() {
+        if linker::preloaded() {
             signals::start();
         }
     }
@@ -37,7 +60,19 @@ pub fn wake() {
 
 #[inline]
 fn is_awake() -> bool {
-    AWAKE.load(Relaxed)
+    HOOKS.get().is_some()
+}
+
+/// Whether the layer is awake, and this thread is running code of the program.
+#[inline]
+fn by_program() -> bool {
+    HOOKS.get().is_some_and(|hooks| (hooks.by_program)())
+}
+
+/// Runs `work`, and gives `None` if it panicked, since no panic may unwind into C. The panic hook has reported it.
+#[inline]
+pub fn catch<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
 /// Runs `work` without changing the `errno` that the program may be about to read.

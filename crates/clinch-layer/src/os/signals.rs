@@ -6,16 +6,16 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::{mem, process};
+use std::{mem, process, ptr};
 
 use libc::{
     SIG_DFL, SIG_IGN, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, sigaction, siginfo_t, ucontext_t,
 };
 
-use super::interpose::signals::real_sigaction;
+use super::elf::Next;
+use super::registers::Registers;
 use super::threads::{self, Signals};
-use super::{crash, keeping_errno, objects, signal_stack};
-use crate::guard;
+use super::{HOOKS, catch, keeping_errno, objects, signal_stack};
 
 /// The signals of a crash.
 const FAULTS: [c_int; 6] = [SIGSEGV, SIGTRAP, SIGBUS, SIGFPE, SIGILL, SIGABRT];
@@ -40,6 +40,35 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 /// The signals for which the program has a handler.
 static HANDLED: AtomicU64 = AtomicU64::new(0);
 
+/// A crash of the calling thread.
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub signal: c_int,
+    /// The address that could not be read or written.
+    pub address: Option<usize>,
+    /// Whether an instruction caused it. Otherwise the signal was sent, as by `abort`.
+    pub by_instruction: bool,
+    /// Whether it ends the process. Otherwise a handler of the program gets the signal next.
+    pub is_fatal: bool,
+    /// Those of the frame that crashed, which stays live while this is reported.
+    pub registers: Registers,
+}
+
+pub(super) static SIGACTION: Next = Next::new(c"sigaction");
+
+pub(super) type Sigaction =
+    unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+
+/// Sets the action that the kernel takes, if `new` is given, and gives the old one.
+fn real_sigaction(signal: c_int, new: Option<&libc::sigaction>) -> Option<libc::sigaction> {
+    // SAFETY: an action is plain data, and both outlive the call.
+    unsafe {
+        let mut old = mem::zeroed();
+        (SIGACTION.get::<Sigaction>()(signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) == 0)
+            .then_some(old)
+    }
+}
+
 /// Signals are blocked meanwhile, because a handler may call `sigaction`. `None` if the signal is not ours to keep.
 fn with_state<T>(signal: c_int, work: impl FnOnce(&mut State) -> T) -> Option<T> {
     let index =
@@ -60,7 +89,7 @@ fn is_ours(action: &sigaction) -> bool {
 
 /// Whether this is likely the last that the process does with the signal. A handler that is reset as it runs is one
 /// for crashes, and `abort` resets any handler that returns.
-fn is_last_word(signal: c_int, action: &sigaction) -> bool {
+fn is_final(signal: c_int, action: &sigaction) -> bool {
     action.sa_sigaction == SIG_DFL
         || (is_function(action) && (signal == SIGABRT || action.sa_flags & libc::SA_RESETHAND != 0))
 }
@@ -68,7 +97,7 @@ fn is_last_word(signal: c_int, action: &sigaction) -> bool {
 impl State {
     /// Makes `program` the program's action, with ours in front of it if that is needed.
     fn set(&mut self, signal: c_int, program: sigaction) -> bool {
-        let in_front = self.is_claimed || is_last_word(signal, &program);
+        let in_front = self.is_claimed || is_final(signal, &program);
         let mut action = program;
         if in_front {
             // A handler of the program runs on the stack that it asked for. Only traps come to code with no room.
@@ -93,7 +122,7 @@ impl State {
 }
 
 /// What the layer's own code blocks. A fault with its signal blocked would end the process before any handler ran.
-pub fn all_but_faults() -> libc::sigset_t {
+fn all_but_faults() -> libc::sigset_t {
     /// By these the C library cancels a thread, and makes all threads change their user.
     const RESERVED: [c_int; 2] = [32, 33];
     // SAFETY: a set is plain data, which begins with the kernel's.
@@ -123,8 +152,15 @@ pub(super) fn start() {
             note_action(signal, &action);
         }
     }
-    // SAFETY: the layer is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+    super::process::in_forked_child(forked);
+}
+
+/// Runs `work` with all but the faults blocked. A thread that it starts then takes no signal meant for the program.
+pub fn while_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let before = Signals::of(&all_but_faults()).apply(libc::SIG_SETMASK);
+    let result = work();
+    before.apply(libc::SIG_SETMASK);
+    result
 }
 
 /// Has `examine` see each such signal first. `false` if that cannot be done.
@@ -164,12 +200,12 @@ pub(super) fn note_action(signal: c_int, action: &sigaction) {
     };
 }
 
-/// The signals that can run code of the program while all its threads sleep.
-pub fn waking() -> impl Iterator<Item = c_int> {
+/// Whether a signal could run code of the program while all its threads sleep. A handler for Ctrl-C counts only if
+/// `with_interrupt`.
+pub fn may_wake_program(with_interrupt: bool) -> bool {
     let handled = Signals(HANDLED.load(Relaxed));
-    (1..=64).filter(move |signal| {
-        handled.has(*signal) && !FAULTS.contains(signal) && !SYNCHRONOUS.contains(signal)
-    })
+    let wakes = |signal: &c_int| !FAULTS.contains(signal) && !SYNCHRONOUS.contains(signal);
+    (1..=64).filter(wakes).any(|signal| handled.has(signal) && (with_interrupt || signal != libc::SIGINT))
 }
 
 /// The program's handler may throw or jump out of here, so this frame owns nothing.
@@ -180,8 +216,8 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: *mut siginfo_t, context:
     keeping_errno(|| {
         signal_stack::with_room(|| {
             let examine = || EXAMINE.get().is_some_and(|examine| examine(signal, details, state));
-            if guard::catch(examine) != Some(true) {
-                next = guard::catch(|| pass_on(signal, details, state)).flatten();
+            if catch(examine) != Some(true) {
+                next = catch(|| pass_on(signal, details, state)).flatten();
             }
         })
     });
@@ -210,8 +246,12 @@ fn pass_on(signal: c_int, info: &siginfo_t, context: &ucontext_t) -> Option<Hand
     if program.sa_sigaction == SIG_IGN && was_sent {
         return None;
     }
-    if OWNER.load(Relaxed) == process::id() && (!is_function(&program) || is_last_word(signal, &program)) {
-        crash::report(signal, info, context, !is_function(&program));
+    if OWNER.load(Relaxed) == process::id() && (!is_function(&program) || is_final(signal, &program)) {
+        let has_address = matches!(signal, SIGSEGV | SIGBUS) && !was_sent && info.si_code != libc::SI_KERNEL;
+        // SAFETY: these faults have an address.
+        let address = has_address.then(|| unsafe { info.si_addr() } as usize);
+        let (is_fatal, registers) = (!is_function(&program), Registers::interrupted(context));
+        (HOOKS.get()?.crashed)(&Fault { signal, address, by_instruction: !was_sent, is_fatal, registers });
     }
     if !is_function(&program) {
         real_sigaction(signal, Some(&default));

@@ -7,10 +7,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
+use clinch_model::region::Span;
 use libc::pid_t;
 
-use super::{files, objects, signal_stack};
-use crate::call;
+use super::{HOOKS, by_program, files, objects, signal_stack};
 
 /// What a mode wants to hear of threads.
 pub trait Observer: Sync {
@@ -59,7 +59,10 @@ static RUN_ONLY_DRIVER: Latest<2048> = Latest::new();
 static PROGRAM_HAS_THREADS: AtomicBool = AtomicBool::new(false);
 static CHANGES: AtomicU64 = AtomicU64::new(0);
 
-thread_local!(static BIRTH: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+ static BIRTH: Cell<u64> = const { Cell::new(0) };
+ static OF_DRIVER: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A set of signals, as the kernel keeps it.
 #[derive(Clone, Copy, Default)]
@@ -97,20 +100,20 @@ impl Signals {
 
 /// Who starts a thread, and what it will run.
 #[derive(Clone, Copy)]
-pub(super) struct Parentage {
+pub(super) struct NewThread {
     by_driver: bool,
     runs_only_driver: bool,
     birth: u64,
 }
 
-impl Parentage {
+impl NewThread {
     /// For a thread that this one is about to start in `routine`.
-    pub fn of_new_thread(routine: usize) -> Parentage {
+    pub fn starting_in(routine: usize) -> NewThread {
         let runs_only_driver =
             objects::at(routine, |object| object.is_driver() || object.is_layer()) == Some(true);
-        let by_driver = runs_only_driver || !call::by_program();
+        let by_driver = runs_only_driver || !by_program();
         PROGRAM_HAS_THREADS.fetch_or(!by_driver, Relaxed);
-        Parentage { by_driver, runs_only_driver, birth: call::total() }
+        NewThread { by_driver, runs_only_driver, birth: HOOKS.get().map_or(0, |hooks| (hooks.calls)()) }
     }
 
     /// The first thing that the new thread does.
@@ -127,7 +130,7 @@ impl Parentage {
         }
         BIRTH.set(self.birth);
         if self.by_driver {
-            call::mark_driver_thread();
+            OF_DRIVER.set(true);
         } else if let Some((observer, _)) = OBSERVER.get() {
             observer.starts();
         }
@@ -142,7 +145,7 @@ pub(super) fn note_existing() {
 
 /// This thread calls OpenCL for the program. It may have been started in a way that is not interposed.
 pub fn note_caller() {
-    PROGRAM_HAS_THREADS.fetch_or(own_id() as u32 != std::process::id(), Relaxed);
+    PROGRAM_HAS_THREADS.fetch_or(!is_main(), Relaxed);
 }
 
 pub fn observe(observer: &'static dyn Observer) {
@@ -233,4 +236,28 @@ pub fn sleeps_for_good(id: pid_t, siblings: &[pid_t]) -> Option<bool> {
     // A join waits on a shared futex, which holds the id of the thread.
     let within_process = operation & libc::FUTEX_PRIVATE_FLAG != 0 || siblings.contains(&value);
     Some(number == libc::SYS_futex && waits && timeout == 0 && within_process)
+}
+
+/// Whether this is the thread that runs `main`.
+pub fn is_main() -> bool {
+    own_id() as u32 == std::process::id()
+}
+
+/// Whether the driver or the layer started this thread.
+#[inline]
+pub fn is_drivers() -> bool {
+    OF_DRIVER.get()
+}
+
+/// The addresses of this thread's stack. Asking enters the program's allocator.
+pub fn stack() -> Span {
+    // SAFETY: the attributes are plain data, which are read only once filled in, and then destroyed.
+    unsafe {
+        let (mut attributes, mut start, mut size) = (std::mem::zeroed(), ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+        start as usize..start as usize + size
+    }
 }

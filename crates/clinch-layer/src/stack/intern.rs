@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::{ptr, slice};
 
 use clinch_model::StackId;
-use rustix::mm::{self, MapFlags, ProtFlags};
+
+use crate::os::memory;
 
 /// 64 MiB of addresses: 160,000 stacks of the greatest depth. Only what is used takes memory.
 const ARENA_WORDS: usize = 1 << 23;
@@ -34,26 +35,15 @@ fn arena() -> &'static [AtomicU64] {
 
 #[cold]
 fn map_arena() -> &'static [AtomicU64] {
-    let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-    // SAFETY: a new anonymous mapping disturbs nothing.
-    let Ok(start) = (unsafe { mm::mmap_anonymous(ptr::null_mut(), ARENA_WORDS * 8, access, flags) }) else {
-        return &[];
-    };
+    let Some(start) = memory::reserve(ARENA_WORDS * 8) else { return &[] };
     // The loser of a race leaves its mapping, which is untouched and so takes no memory.
-    let _ = ARENA.compare_exchange(ptr::null_mut(), start.cast(), AcqRel, Acquire);
+    let _ = ARENA.compare_exchange(ptr::null_mut(), start as _, AcqRel, Acquire);
     arena()
 }
 
 fn reserve(words: usize) -> Option<(usize, &'static [AtomicU64])> {
     let start = USED.fetch_add(words, Relaxed);
     Some((start, arena().get(start..start + words)?))
-}
-
-/// Zeroed bytes that last for ever.
-pub fn reserve_bytes(length: usize) -> Option<&'static mut [u8]> {
-    let (_, words) = reserve(length.div_ceil(8))?;
-    // SAFETY: atomics may be written through a shared reference, and nothing else uses these.
-    Some(unsafe { slice::from_raw_parts_mut(words.as_ptr().cast_mut().cast(), length) })
 }
 
 #[inline(always)]

@@ -1,14 +1,11 @@
 //! Call stacks, cheap enough to take at every OpenCL call.
 //!
-//! The unwind rule of each return address is read from `.eh_frame` once and cached, so a frame costs a few loads.
-//! Stacks are interned, and leave the process only when a record mentions them. Capturing neither allocates nor
+//! How to unwind from each return address is read from `.eh_frame` once and cached, so a frame costs a few loads.
+//! Stacks are interned, and leave the process only when a record mentions them. Capturing never calls `malloc` or
 //! blocks on a lock of ours, so it works in `free` and in a fault handler.
 
-mod arch;
 mod intern;
-mod modules;
 mod python;
-mod rules;
 mod words;
 
 use std::collections::BTreeSet;
@@ -17,10 +14,9 @@ use std::mem::MaybeUninit;
 use clinch_model::record::RawFrame;
 use clinch_model::{Record, StackId};
 
-use arch::Registers;
-pub(crate) use modules::forget_unloaded;
-pub(crate) use python::{detect as detect_python, is_present as has_python};
-pub(crate) use rules::function_at;
+use crate::os::registers::Registers;
+use crate::os::{modules, unwind};
+pub use python::{detect as detect_python, is_present as has_python};
 pub use words::native_frames as frames;
 
 /// Frames kept for one stack, from the innermost.
@@ -46,15 +42,6 @@ pub fn capture() -> StackId {
     unsafe { capture_from(Registers::current(), false) }
 }
 
-/// The stack of the code that a signal interrupted, with the layer's own frames if `with_layer`.
-///
-/// # Safety
-/// `context` is what the running signal handler was given.
-pub unsafe fn capture_signal(context: *const libc::ucontext_t, with_layer: bool) -> StackId {
-    // SAFETY: the interrupted frames stay live while the handler runs.
-    unsafe { capture_from(Registers::interrupted(&*context), with_layer) }
-}
-
 /// Whether a driver's code is among the frames of a stack.
 pub fn passes_through_driver(stack: StackId) -> bool {
     frames(stack).any(|frame| modules::is_driver(frame.module))
@@ -67,10 +54,12 @@ pub fn walk(visit: impl FnMut(Frame) -> bool) {
     unsafe { walk_from(Registers::current(), false, visit) }
 }
 
+/// The stack from the frame with these registers, with the layer's own frames if `with_layer`.
+///
 /// # Safety
 /// `registers` describe a live frame of this thread.
 #[inline(always)]
-unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
+pub unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
     let mut words = [MaybeUninit::<u64>::uninit(); MAX_FRAMES + 2 * MAX_PYTHON_FRAMES];
     let mut length = 0;
     let keep_native = |frame: Frame| {
@@ -78,7 +67,7 @@ unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
         length += 1;
         length < MAX_FRAMES
     };
-    // SAFETY: the caller vouches for the registers.
+    // SAFETY: by the contract the frame is live.
     unsafe { walk_from(registers, with_layer, keep_native) };
     let end = length + 2 * MAX_PYTHON_FRAMES;
     python::walk(|file, function, line| {
@@ -96,11 +85,11 @@ unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
 unsafe fn walk_from(mut registers: Registers, with_layer: bool, mut visit: impl FnMut(Frame) -> bool) {
     loop {
         let Registers { pc, sp, .. } = registers;
-        let rule = rules::at(pc);
-        // SAFETY: the frame is live, and the rule is the one for its instruction.
-        let caller = unsafe { rule.caller(registers) };
-        if with_layer || !rule.in_layer() {
-            let raw = RawFrame { module: rule.module(), address: (pc - modules::base(rule.module())) as u64 };
+        let step = unwind::at(pc);
+        // SAFETY: the frame is live, and the step is the one for its instruction.
+        let caller = unsafe { step.caller(registers) };
+        if with_layer || !step.in_layer() {
+            let raw = RawFrame { module: step.module(), address: (pc - modules::base(step.module())) as u64 };
             if !visit(Frame { pc, sp, cfa: caller.map_or(sp, |caller| caller.sp), raw }) {
                 return;
             }
@@ -113,19 +102,19 @@ unsafe fn walk_from(mut registers: Registers, with_layer: bool, mut visit: impl 
 }
 
 /// The stacks and modules that the `clinch` program has not yet heard of from one process.
-pub(crate) struct News {
+pub struct Unsent {
     pid: u32,
     stacks: BTreeSet<StackId>,
     modules: BTreeSet<u16>,
 }
 
-impl News {
-    pub fn for_process(pid: u32, wanted: impl Iterator<Item = StackId>) -> News {
+impl Unsent {
+    pub fn for_process(pid: u32, wanted: impl Iterator<Item = StackId>) -> Unsent {
         let stacks: BTreeSet<_> =
             wanted.filter(|&stack| stack != StackId::NONE && intern::sent_by(stack) != pid).collect();
         let modules = stacks.iter().flat_map(|&stack| frames(stack)).map(|frame| frame.module);
         let modules = modules.filter(|&id| id != 0 && modules::sent_by(id) != pid).collect();
-        News { pid, stacks, modules }
+        Unsent { pid, stacks, modules }
     }
 
     pub fn records(&self) -> Vec<Record> {

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 use std::{mem, slice};
 
-use crate::ways::global_symbol;
+use crate::os::linker::global_symbol;
 
 /// An address in the interpreter's memory.
 type Address = usize;
@@ -87,7 +87,7 @@ pub fn is_present() -> bool {
 /// `T` is the type of a pointer to that symbol.
 unsafe fn symbol<T>(name: &CStr) -> Option<T> {
     let address = global_symbol(name);
-    // SAFETY: the caller vouches for the type.
+    // SAFETY: `F` is a pointer to this function, and so one word.
     (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
 }
 
@@ -132,7 +132,7 @@ pub fn walk(mut visit: impl FnMut(Text<'_>, Text<'_>, u32) -> bool) {
 /// # Safety
 /// `object` is live and has a word at `offset`.
 unsafe fn field(object: Address, offset: usize) -> Address {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: by the contract the object is alive.
     unsafe { ((object + offset) as *const Address).read_volatile() }
 }
 

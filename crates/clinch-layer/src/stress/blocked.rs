@@ -13,21 +13,16 @@ use std::time::{Duration, Instant};
 use clinch_model::Notice;
 use clinch_sys::*;
 
-use super::driver::Gate;
-use super::engine::{self, BELL, Hook, state};
+use super::engine::{Hook, WAKEUP, state};
+use super::handles::Gate;
+use super::hidden_svm::OpenSvm;
+use super::limits::{BLOCKED_AFTER, BLOCKED_SOONEST, BLOCKED_TICK, BUILD_BLOCKED_AFTER};
 use super::order::Id;
-use super::threads::Thread;
-use super::veil::Lift;
-use super::{FORKED, lock, turn};
+use super::{FORKED, engine, enqueue_lock, lock};
 use crate::channel;
+use crate::cl::driver::Functions;
+use crate::os::activity::Thread;
 
-const TICK: Duration = Duration::from_millis(20);
-/// A call that takes this long while no command runs counts as blocked. It halves each time for that function,
-/// so that a program which makes the call in every frame is not slow.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
-const SHORTEST_PATIENCE: Duration = Duration::from_micros(500);
-/// The same for calls that compile. How long they take depends on caches, which must not decide the order.
-const PATIENCE_WITH_COMPILER: Duration = Duration::from_secs(30);
 const BUILDS: [&str; 3] = ["clBuildProgram", "clCompileProgram", "clLinkProgram"];
 
 /// A call to the driver that has not returned.
@@ -51,7 +46,14 @@ pub fn timed<T>(function: &'static str, call: impl FnOnce() -> T) -> T {
         return call();
     }
     let thread = Thread::current();
-    lock(&CALLS).push(Call { thread, function, began: Instant::now(), blocked: false });
+    let mut calls = lock(&CALLS);
+    // A command is timed on its way down, since an extension's function is in no table, and may then be met again.
+    if calls.iter().any(|call| call.thread == thread && call.function == function) {
+        drop(calls);
+        return call();
+    }
+    calls.push(Call { thread, function, began: Instant::now(), blocked: false });
+    drop(calls);
     let result = call();
     // A callback inside the call may have forked.
     if !FORKED.load(Relaxed) {
@@ -63,19 +65,19 @@ pub fn timed<T>(function: &'static str, call: impl FnOnce() -> T) -> T {
     result
 }
 
-static UNTIMED: OnceLock<&'static Table> = OnceLock::new();
+static UNTIMED: Functions = Functions::new();
 
 macro_rules! timed_table {
     ($($slot:literal $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
         /// The functions of `driver`, each called through [`timed`].
         #[allow(non_snake_case, unsafe_code)]
-        pub fn timed_table(driver: &'static Table) -> Table {
+        pub fn timed_table(driver: &Table) -> Table {
             $(unsafe extern "system" fn $name($($parameter: $type),*) -> $result {
-                let real = UNTIMED.get().and_then(|driver| driver.$name).expect("every slot is filled");
+
                 // SAFETY: the arguments are the caller's, for this very function.
-                timed(stringify!($name), || unsafe { real($($parameter),*) })
+                timed(stringify!($name), || unsafe { UNTIMED.$name($($parameter),*) })
             })*
-            UNTIMED.get_or_init(|| driver);
+            UNTIMED.set(*driver);
             Table { $($name: Some($name),)* ..*driver }
         }
     };
@@ -97,7 +99,7 @@ struct Arrival {
     thread: Thread,
     needs: Vec<Id>,
     /// The gate, or once it was opened, what keeps hidden memory open for the command.
-    gate: Result<Gate, Option<Lift>>,
+    gate: Result<Gate, Option<OpenSvm>>,
     before_opening: Option<Hook>,
 }
 
@@ -109,11 +111,11 @@ pub fn enqueue_behind(
     needs: &[Id],
     before_opening: Option<Hook>,
     enqueue: impl FnOnce() -> cl_int,
-) -> (cl_int, Result<Gate, Option<Lift>>) {
+) -> (cl_int, Result<Gate, Option<OpenSvm>>) {
     let thread = Thread::current();
     // The driver may look at its wait list only after it has blocked.
     let _listed = gate.as_ref().map(Gate::event);
-    let gate = gate.ok_or_else(Lift::new);
+    let gate = gate.ok_or_else(OpenSvm::new);
     lock(&ARRIVALS).push(Arrival { thread, needs: needs.to_vec(), gate, before_opening });
     wake();
     let status = enqueue();
@@ -141,12 +143,12 @@ fn run() {
     loop {
         let blocked = find_blocked(&mut patience);
         if !blocked.is_empty() {
-            let rung = BELL.rung();
+            let seen = WAKEUP.count();
             free(&blocked);
-            BELL.sleep(rung, TICK.min(shortest(&patience)));
+            WAKEUP.sleep(seen, BLOCKED_TICK.min(shortest(&patience)));
             continue;
         }
-        std::thread::sleep(TICK.min(shortest(&patience)));
+        std::thread::sleep(BLOCKED_TICK.min(shortest(&patience)));
         PARKED.store(true, SeqCst);
         let nothing_arrives = lock(&ARRIVALS).is_empty();
         if nothing_arrives && state().commands.is_empty() {
@@ -157,7 +159,7 @@ fn run() {
 }
 
 fn shortest(patience: &BTreeMap<&'static str, Duration>) -> Duration {
-    patience.values().copied().min().unwrap_or(FIRST_PATIENCE)
+    patience.values().copied().min().unwrap_or(BLOCKED_AFTER)
 }
 
 /// The threads whose calls count as blocked. `patience` has the functions that have blocked before.
@@ -172,10 +174,10 @@ fn find_blocked(patience: &mut BTreeMap<&'static str, Duration>) -> Vec<Thread> 
     let (mut calls, mut first_time) = (lock(&CALLS), Vec::new());
     for call in calls.iter_mut().filter(|call| !call.blocked) {
         let compiles = BUILDS.contains(&call.function) || call.function == "clGetProgramInfo";
-        let first = if compiles { PATIENCE_WITH_COMPILER } else { FIRST_PATIENCE };
+        let first = if compiles { BUILD_BLOCKED_AFTER } else { BLOCKED_AFTER };
         let limit = patience.get(call.function).copied().unwrap_or(first);
         call.blocked = holds_any && idle_since.is_some_and(|since| since.max(call.began).elapsed() >= limit);
-        if call.blocked && patience.insert(call.function, (limit / 2).max(SHORTEST_PATIENCE)).is_none() {
+        if call.blocked && patience.insert(call.function, (limit / 2).max(BLOCKED_SOONEST)).is_none() {
             first_time.push(call.function);
         }
     }
@@ -191,9 +193,9 @@ fn find_blocked(patience: &mut BTreeMap<&'static str, Duration>) -> Vec<Thread> 
 
 fn free(blocked: &[Thread]) {
     // The driver may be waiting for a user event, which another thread sets only after an enqueue.
-    blocked.iter().copied().for_each(turn::end_turn_of);
+    blocked.iter().copied().for_each(enqueue_lock::end_turn_of);
     state().plan_everything();
-    engine::pump_beside_blocked_thread();
+    engine::advance_beside_blocked_thread();
 
     let mut arrivals = lock(&ARRIVALS);
     let mut gates = Vec::new();
@@ -201,7 +203,7 @@ fn free(blocked: &[Thread]) {
         // The hooks of the commands that it needs must have run first.
         if arrival.gate.is_ok() && !arrival.needs.iter().any(|id| state().commands.contains_key(id)) {
             arrival.before_opening.take().into_iter().for_each(|hook| hook());
-            gates.push(std::mem::replace(&mut arrival.gate, Err(Lift::new())));
+            gates.push(std::mem::replace(&mut arrival.gate, Err(OpenSvm::new())));
         }
     }
     drop(arrivals);

@@ -8,16 +8,10 @@ use std::time::{Duration, Instant};
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
-use super::dice::Dice;
-use super::{lock, may, sanitizer};
-
-/// Long enough for a thread that was waiting to get ahead. Only the first callbacks are this late.
-const LONG_DELAY: Duration = Duration::from_millis(8);
-const LONG_DELAYS: u64 = 16;
-const SHORT_DELAY: Duration = Duration::from_micros(50);
-/// A callback may need a lock that the thread which waits for it holds.
-const LONGEST_DRAIN: Duration = Duration::from_secs(1);
-const HEAD_START: Duration = Duration::from_millis(30);
+use super::choices::Choices;
+use super::limits::{HEAD_START, LONG_DELAY, LONG_DELAYS, LONGEST_DRAIN, SHORT_DELAY};
+use super::{lock, may};
+use crate::os::sanitizer;
 
 /// A call of the program's code.
 pub struct Callback {
@@ -41,11 +35,11 @@ struct Inbox {
     waiting: VecDeque<(Instant, Callback)>,
     /// Callbacks that were posted and have not returned.
     unfinished: usize,
-    dice: Dice,
+    choices: Choices,
 }
 
 static INBOX: LazyLock<Mutex<Inbox>> =
-    LazyLock::new(|| Mutex::new(Inbox { waiting: VecDeque::new(), unfinished: 0, dice: Dice::new(3) }));
+    LazyLock::new(|| Mutex::new(Inbox { waiting: VecDeque::new(), unfinished: 0, choices: Choices::new(3) }));
 static POSTED: Condvar = Condvar::new();
 static DRAINED: Condvar = Condvar::new();
 
@@ -60,10 +54,10 @@ pub fn post(mut callbacks: Vec<Callback>) {
     }
     let mut due = Instant::now();
     if may(Freedom::LateCallbacks) {
-        let dice = &mut lock(&INBOX).dice;
-        dice.rng.shuffle(&mut callbacks);
-        dice.thrown += 1;
-        due += if dice.thrown <= LONG_DELAYS { LONG_DELAY } else { SHORT_DELAY };
+        let choices = &mut lock(&INBOX).choices;
+        choices.rng.shuffle(&mut callbacks);
+        choices.made += 1;
+        due += if choices.made <= LONG_DELAYS { LONG_DELAY } else { SHORT_DELAY };
     }
     callbacks.into_iter().for_each(|callback| post_at(due, callback));
 }
@@ -95,7 +89,7 @@ fn serve() {
     }
 }
 
-/// Waits, within reason, until every callback that was posted has returned.
+/// WaitList, within reason, until every callback that was posted has returned.
 pub fn drain() {
     drain_within(LONGEST_DRAIN);
 }

@@ -1,7 +1,7 @@
 //! Runs the plan: opens gates in the chosen order, one queue at a time, and retires what has finished.
 //!
-//! No thread ever blocks in the driver here. Whichever thread is waiting does the work, in [`pump`], and sleeps
-//! on a bell between steps. Nothing of the driver's is called, or dropped, under the lock.
+//! No thread ever blocks in the driver here. Whichever thread is waiting does the work, in [`advance`], and sleeps
+//! between steps. Nothing of the driver's is called, or dropped, under the lock.
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -12,24 +12,25 @@ use std::time::{Duration, Instant};
 use clinch_model::Site;
 use clinch_sys::*;
 
-use super::callbacks::{self, Callback};
-use super::dice::{self, Dice};
-use super::driver::{Event, Gate};
-use super::loans::{self, Loan};
+use super::callbacks::Callback;
+use super::choices::Choices;
+use super::handles::{Event, Gate};
+use super::hidden_svm::OpenSvm;
+use super::loans::Loan;
 use super::order::{Id, Order};
-use super::queues::Lane;
-use super::threads::Thread;
-use super::veil::Lift;
-use super::{lock, sanitizer};
+use super::queues::RealQueue;
+use super::{callbacks, choices, loans, lock};
+use crate::os::activity::Thread;
+use crate::os::sanitizer;
 
-/// Work on host memory that belongs to a command.
+/// Work on host memory that is done just before a command starts, or just after it ends.
 pub type Hook = Box<dyn FnOnce() + Send>;
 
 /// A command that the driver has accepted and that is not retired yet.
 pub struct Command {
     pub site: Site,
     pub event: Arc<Event>,
-    pub lane: Lane,
+    pub real_queue: RealQueue,
     /// `None` once it has started.
     pub gate: Option<Gate>,
     pub before: Option<Hook>,
@@ -43,14 +44,14 @@ pub struct Command {
 }
 
 /// A thread that cannot go on until some commands finish.
-pub struct Wish {
+pub struct Wait {
     pub site: Site,
     pub targets: Vec<Id>,
 }
 
 /// What the thread that runs the plan is doing.
 #[derive(Clone, Copy, PartialEq)]
-enum Pump {
+enum Runner {
     /// There is no such thread.
     Free,
     Working,
@@ -59,11 +60,11 @@ enum Pump {
 }
 
 /// Something that a finished command held.
-type Leftover = Box<dyn Send>;
+type Held = Box<dyn Send>;
 
 pub struct State {
     pub order: Order,
-    dice: Dice,
+    choices: Choices,
     pub commands: BTreeMap<Id, Command>,
     pub by_event: HashMap<usize, Id>,
     /// Unfinished events of no known command, user events mostly, each with the commands that wait for it.
@@ -72,17 +73,17 @@ pub struct State {
     pub listened: BTreeSet<Id>,
     /// Planned commands that have not started.
     plan: VecDeque<Id>,
-    /// Started commands of one lane. Nothing else starts until they finish.
+    /// Started commands of one real queue. Nothing else starts until they finish.
     pub running: VecDeque<Id>,
-    /// Started commands that nothing else is held up for.
-    pub loose: BTreeSet<Id>,
+    /// *Detached* commands: they have started, and the plan goes on without waiting for them.
+    pub detached: BTreeSet<Id>,
     /// Callbacks that are due once the plan has run out.
     pub due: Vec<Callback>,
-    pump: Pump,
-    /// Counts the times that a thread has taken the pump.
-    pump_turn: u64,
+    runner: Runner,
+    /// Counts the times that a thread has become the one that runs the plan.
+    runner_number: u64,
     /// What finished commands held, when it was not safe to release it.
-    postponed: Vec<Leftover>,
+    postponed: Vec<Held>,
     /// Changes when a command that could not be planned may have become plannable.
     pub epoch: u64,
     /// When the host last enqueued, flushed or came back from a wait.
@@ -90,32 +91,32 @@ pub struct State {
     /// When a command last started or finished.
     pub moved_at: Instant,
     /// The last two threads to enqueue, latest first, with the time.
-    pub feeders: [Option<(Thread, Instant)>; 2],
-    pub wishes: HashMap<Thread, Wish>,
+    pub enqueuers: [Option<(Thread, Instant)>; 2],
+    pub waiters: HashMap<Thread, Wait>,
     /// The latest poll of a command that could not be planned.
-    pub polled: Option<(Thread, Wish)>,
+    pub polled: Option<(Thread, Wait)>,
 }
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
     Mutex::new(State {
         order: Order::default(),
-        dice: Dice::new(0),
+        choices: Choices::new(0),
         commands: BTreeMap::new(),
         by_event: HashMap::new(),
         outside: HashMap::new(),
         listened: BTreeSet::new(),
         plan: VecDeque::new(),
         running: VecDeque::new(),
-        loose: BTreeSet::new(),
+        detached: BTreeSet::new(),
         due: Vec::new(),
-        pump: Pump::Free,
-        pump_turn: 0,
+        runner: Runner::Free,
+        runner_number: 0,
         postponed: Vec::new(),
         epoch: 0,
         active_at: Instant::now(),
         moved_at: Instant::now(),
-        feeders: [None; 2],
-        wishes: HashMap::new(),
+        enqueuers: [None; 2],
+        waiters: HashMap::new(),
         polled: None,
     })
 });
@@ -127,8 +128,8 @@ pub fn state() -> MutexGuard<'static, State> {
 impl State {
     /// Fixes the place of all that `targets` need, as far as it may start. Tells whether anything was planned.
     pub fn plan(&mut self, targets: &[Id]) -> bool {
-        let Dice { rng, thrown } = &mut self.dice;
-        let planned = self.order.plan(targets, rng, |rng| dice::policy(rng, thrown));
+        let Choices { rng, made } = &mut self.choices;
+        let planned = self.order.plan(targets, rng, |rng| choices::policy(rng, made));
         self.plan.extend(&planned);
         !planned.is_empty()
     }
@@ -157,26 +158,26 @@ impl State {
 
     /// Whether planned work is running or could start now.
     pub fn is_busy(&self) -> bool {
-        self.pump != Pump::Free || !self.running.is_empty() || self.next_in_plan().is_some()
+        self.runner != Runner::Free || !self.running.is_empty() || self.next_in_plan().is_some()
     }
 
     /// Whether the thread that runs the plan is inside the driver's releases.
     pub fn is_releasing(&self) -> bool {
-        self.pump == Pump::Releasing
+        self.runner == Runner::Releasing
     }
 
-    /// This is the first entry, except where a loose command holds some up.
+    /// This is the first entry, except where a detached command holds some up.
     fn next_in_plan(&self) -> Option<usize> {
         self.plan.iter().position(|&id| self.order.needs(id).next().is_none())
     }
 
-    /// Takes the next command off the plan, with those after it that its lane keeps in order anyway.
+    /// Takes the next command off the plan, with those after it that its real queue keeps in order anyway.
     fn next_batch(&mut self) -> Vec<Id> {
         let Some(at) = self.next_in_plan() else { return Vec::new() };
         let mut batch: Vec<Id> = self.plan.remove(at).into_iter().collect();
         while let (Some(last), Some(&id)) = (batch.last(), self.plan.get(at)) {
             let (previous, next) = (&self.commands[last], &self.commands[&id]);
-            let follows = previous.lane.precedes(&next.lane) && id > *last;
+            let follows = previous.real_queue.precedes(&next.real_queue) && id > *last;
             let ready = self.order.needs(id).all(|need| batch.binary_search(&need).is_ok());
             if previous.alone || next.alone || !follows || !ready {
                 break;
@@ -189,11 +190,11 @@ impl State {
     /// Collects what must be done, outside the lock, to start `ids`.
     fn start(&mut self, ids: &[Id]) -> Start {
         let mut start = Start::default();
-        let lift = Lift::new().map(Arc::new);
+        let open_svm = OpenSvm::new().map(Arc::new);
         for id in ids {
             let Some(command) = self.commands.get_mut(id) else { continue };
             start.loans.extend(command.loans.iter().map(Loan::key));
-            command.keeps.extend(lift.clone().map(|lift| lift as _));
+            command.keeps.extend(open_svm.clone().map(|open_svm| open_svm as _));
             start.hooks.extend(command.before.take());
             start.gates.extend(command.gate.take());
             start
@@ -232,14 +233,14 @@ impl Start {
         callbacks::run_ahead(self.callbacks);
         self.loans.into_iter().for_each(loans::start);
         self.hooks.into_iter().for_each(|hook| hook());
-        last.on_completion(ring_for_driver);
+        last.on_completion(wake_waiters);
         // Last gate first, so that the driver wakes once.
         self.gates.into_iter().rev().for_each(drop);
     }
 }
 
 /// Starts `ids` outside the plan, and leaves their order to the driver, which knows their wait lists too.
-pub fn let_loose(ids: &[Id]) {
+pub fn detach(ids: &[Id]) {
     let start = {
         let mut state = state();
         let ids: BTreeSet<Id> = ids
@@ -249,7 +250,7 @@ pub fn let_loose(ids: &[Id]) {
             .collect();
         state.plan.retain(|id| !ids.contains(id));
         ids.iter().for_each(|&id| state.order.withdraw(id));
-        state.loose.extend(&ids);
+        state.detached.extend(&ids);
         state.epoch += 1;
         state.start(&Vec::from_iter(ids))
     };
@@ -257,49 +258,49 @@ pub fn let_loose(ids: &[Id]) {
 }
 
 /// Does all that can be done without waiting.
-pub fn pump() {
+pub fn advance() {
     let guard = state();
-    if guard.pump == Pump::Free {
-        pump_with(guard, release_now);
+    if guard.runner == Runner::Free {
+        advance_with(guard, release_now);
     }
 }
 
-/// [`pump`] for when a thread is blocked in the driver. It takes over from one that is blocked in a release, and
+/// [`advance`] for when a thread is blocked in the driver. It takes over from one that is blocked in a release, and
 /// makes no release itself.
-pub fn pump_beside_blocked_thread() {
+pub fn advance_beside_blocked_thread() {
     let guard = state();
-    if guard.pump != Pump::Working {
-        pump_with(guard, |leftover| {
-            state().postponed.push(leftover);
+    if guard.runner != Runner::Working {
+        advance_with(guard, |held| {
+            state().postponed.push(held);
             Some(())
         });
     }
 }
 
-/// Gives `None` if another thread has taken the pump meanwhile.
-type Release = fn(Leftover) -> Option<()>;
+/// Gives `None` if another thread has taken over meanwhile.
+type Release = fn(Held) -> Option<()>;
 
-fn release_now(leftover: Leftover) -> Option<()> {
+fn release_now(held: Held) -> Option<()> {
     let mut guard = state();
-    let (turn, postponed) = (guard.pump_turn, take(&mut guard.postponed));
-    guard.pump = Pump::Releasing;
+    let (turn, postponed) = (guard.runner_number, take(&mut guard.postponed));
+    guard.runner = Runner::Releasing;
     drop(guard);
-    drop((postponed, leftover));
+    drop((postponed, held));
     let mut guard = state();
-    (guard.pump_turn == turn).then(|| guard.pump = Pump::Working)
+    (guard.runner_number == turn).then(|| guard.runner = Runner::Working)
 }
 
-fn pump_with(mut guard: MutexGuard<'static, State>, release: Release) {
-    if !guard.is_busy() && guard.loose.is_empty() && guard.postponed.is_empty() {
+fn advance_with(mut guard: MutexGuard<'static, State>, release: Release) {
+    if !guard.is_busy() && guard.detached.is_empty() && guard.postponed.is_empty() {
         return;
     }
-    guard.pump = Pump::Working;
-    guard.pump_turn += 1;
+    guard.runner = Runner::Working;
+    guard.runner_number += 1;
     let mut retired = false;
     loop {
-        let rung = BELL.rung();
+        let seen = WAKEUP.count();
         let running = guard.events(guard.running.iter().copied());
-        let loose = guard.events(guard.loose.iter().copied());
+        let detached = guard.events(guard.detached.iter().copied());
         let any_postponed = !guard.postponed.is_empty();
         drop(guard);
 
@@ -309,7 +310,8 @@ fn pump_with(mut guard: MutexGuard<'static, State>, release: Release) {
             .map(with_status)
             .take_while(|(_, status, _)| *status <= CL_COMPLETE)
             .collect();
-        finished.extend(loose.into_iter().map(with_status).filter(|(_, status, _)| *status <= CL_COMPLETE));
+        finished
+            .extend(detached.into_iter().map(with_status).filter(|(_, status, _)| *status <= CL_COMPLETE));
         retired |= !finished.is_empty();
         if (any_postponed || !finished.is_empty()) && retire(finished, release).is_none() {
             return;
@@ -328,15 +330,15 @@ fn pump_with(mut guard: MutexGuard<'static, State>, release: Release) {
             }
             guard.release_callbacks();
         }
-        // A thread that the bell woke meanwhile found the pump taken, and is asleep again.
-        if BELL.rung() == rung {
+        // A thread that was woken meanwhile found this one at work, and is asleep again.
+        if WAKEUP.count() == seen {
             break;
         }
     }
-    guard.pump = Pump::Free;
+    guard.runner = Runner::Free;
     drop(guard);
     if retired {
-        BELL.ring();
+        WAKEUP.notify();
     }
 }
 
@@ -359,14 +361,14 @@ fn retire(finished: Vec<(Id, cl_int, Arc<Event>)>, release: Release) -> Option<(
 
     let mut guard = state();
     let failed: Vec<Id> = finished.iter().filter(|(_, status, _)| *status < 0).map(|(id, ..)| *id).collect();
-    let doomed = if failed.is_empty() { failed } else { guard.order.downstream(&failed) };
+    let behind_failure = if failed.is_empty() { failed } else { guard.order.downstream(&failed) };
     let mut gone = Vec::new();
     for (id, status, event) in &finished {
         let Some(mut command) = guard.commands.remove(id) else { continue };
         guard.order.remove(*id);
         guard.by_event.remove(&event.handle());
         guard.listened.remove(id);
-        if !guard.loose.remove(id) {
+        if !guard.detached.remove(id) {
             guard.running.pop_front();
         }
         guard.due.extend(command.callbacks.drain(..).map(|callback| callback.after(*status)));
@@ -374,27 +376,27 @@ fn retire(finished: Vec<(Id, cl_int, Arc<Event>)>, release: Release) -> Option<(
     }
     guard.moved_at = Instant::now();
     drop(guard);
-    if !doomed.is_empty() {
-        let_loose(&doomed);
+    if !behind_failure.is_empty() {
+        detach(&behind_failure);
     }
     release(Box::new((gone, finished)))
 }
 
 /// Wakes the threads that wait for commands.
-pub struct Bell {
-    /// How often it has rung, and how many threads sleep.
+pub struct Wakeup {
+    /// How often it has been notified, and how many threads sleep.
     counts: Mutex<(u64, usize)>,
     sleepers: Condvar,
 }
 
-pub static BELL: Bell = Bell { counts: Mutex::new((0, 0)), sleepers: Condvar::new() };
+pub static WAKEUP: Wakeup = Wakeup { counts: Mutex::new((0, 0)), sleepers: Condvar::new() };
 
-impl Bell {
-    pub fn rung(&self) -> u64 {
+impl Wakeup {
+    pub fn count(&self) -> u64 {
         lock(&self.counts).0
     }
 
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         let mut counts = lock(&self.counts);
         counts.0 += 1;
         let heard = counts.1 > 0;
@@ -404,15 +406,15 @@ impl Bell {
         }
     }
 
-    /// Sleeps unless it has rung since `rung`. The limit covers drivers that give no callback on a failure.
-    pub fn sleep(&self, rung: u64, limit: Duration) {
+    /// Sleeps unless it has been notified since its count was `seen`. The limit covers drivers that give no callback on a failure.
+    pub fn sleep(&self, seen: u64, limit: Duration) {
         let mut counts = lock(&self.counts);
         counts.1 += 1;
-        let woken = self.sleepers.wait_timeout_while(counts, limit, |counts| counts.0 == rung);
+        let woken = self.sleepers.wait_timeout_while(counts, limit, |counts| counts.0 == seen);
         woken.unwrap_or_else(|poisoned| poisoned.into_inner()).0.1 -= 1;
     }
 }
 
-extern "system" fn ring_for_driver(_: cl_event, _: cl_int, _: *mut c_void) {
-    BELL.ring();
+extern "system" fn wake_waiters(_: cl_event, _: cl_int, _: *mut c_void) {
+    WAKEUP.notify();
 }

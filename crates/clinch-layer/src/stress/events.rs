@@ -4,11 +4,13 @@ use std::time::Instant;
 
 use clinch_sys::*;
 
-use super::callbacks::{self, Callback};
-use super::driver::{Event, amend, info, list, real, status_of};
-use super::engine::{self, State, state};
-use super::turn::exclusively;
-use super::{dice, keeper, queues, waits};
+use super::callbacks::Callback;
+use super::engine::{State, state};
+use super::enqueue_lock::exclusively;
+use super::handles::Event;
+use super::{background, callbacks, choices, engine, queues, waits};
+use crate::cl::arrays::words;
+use crate::cl::driver::{DRIVER, amend, query, status_of};
 
 type Notify = unsafe extern "system" fn(cl_event, cl_int, *mut c_void);
 
@@ -21,9 +23,9 @@ pub fn install(table: &mut Table) {
 
 unsafe extern "system" fn wait(count: cl_uint, events: *const cl_event) -> cl_int {
     // SAFETY: the program's arguments.
-    let listed = unsafe { list(events.cast::<usize>(), count) };
+    let listed = unsafe { words(events, count) };
     // SAFETY: as above.
-    let context = |&event: &usize| unsafe { info::<usize>(real!(clGetEventInfo), event, CL_EVENT_CONTEXT) };
+    let context = |&event: &usize| unsafe { query!(clGetEventInfo(event), CL_EVENT_CONTEXT) };
     let contexts: Option<Vec<usize>> = listed.iter().map(context).collect();
     match contexts {
         None => return CL_INVALID_EVENT,
@@ -33,7 +35,7 @@ unsafe extern "system" fn wait(count: cl_uint, events: *const cl_event) -> cl_in
         Some(_) => {}
     }
     // SAFETY: as above.
-    let queue = |&event: &usize| unsafe { info(real!(clGetEventInfo), event, CL_EVENT_COMMAND_QUEUE) };
+    let queue = |&event: &usize| unsafe { query!(clGetEventInfo(event), CL_EVENT_COMMAND_QUEUE) };
     let owners: Vec<usize> = listed.iter().filter_map(queue).map(queues::as_known).collect();
 
     let mut guard = state();
@@ -41,9 +43,9 @@ unsafe extern "system" fn wait(count: cl_uint, events: *const cl_event) -> cl_in
     owners.into_iter().for_each(|queue| guard.flush(queue));
     drop(guard);
     waits::unblocked();
-    waits::wait_for("clWaitForEvents", targets);
+    waits::wait_for(targets);
     // SAFETY: as above. Only events that no gate holds back are still unfinished.
-    unsafe { real!(clWaitForEvents)(count, events) }
+    unsafe { DRIVER.clWaitForEvents(count, events) }
 }
 
 unsafe extern "system" fn event_info(
@@ -57,7 +59,7 @@ unsafe extern "system" fn event_info(
     let shown = if polls { waits::poll(event as usize) } else { None };
     // SAFETY: the program's arguments, and after a success `value` holds the type that `name` calls for.
     unsafe {
-        let status = real!(clGetEventInfo)(event, name, size, value, size_ret);
+        let status = DRIVER.clGetEventInfo(event, name, size, value, size_ret);
         match (status, shown) {
             (CL_SUCCESS, Some(shown)) => amend(value, |_: cl_int| shown),
             (CL_SUCCESS, None) if name == CL_EVENT_COMMAND_QUEUE => amend(value, queues::as_known),
@@ -69,7 +71,7 @@ unsafe extern "system" fn event_info(
 
 unsafe extern "system" fn set_status(event: cl_event, status: cl_int) -> cl_int {
     // SAFETY: the program's arguments.
-    let set = || unsafe { real!(clSetUserEventStatus)(event, status) };
+    let set = || unsafe { DRIVER.clSetUserEventStatus(event, status) };
     let waiters = |state: &State| state.outside.get(&(event as usize)).map(|(_, waiters)| waiters.clone());
     let result = if status < 0 {
         // Drivers handle failure badly, above all in commands that still wait for something else. So the driver
@@ -77,9 +79,9 @@ unsafe extern "system" fn set_status(event: cl_event, status: cl_int) -> cl_int 
         waits::run_now(|state| waiters(state).is_some() && state.plan_everything());
         exclusively(|| {
             let guard = state();
-            let doomed = guard.order.downstream(&waiters(&guard).unwrap_or_default());
+            let behind_failure = guard.order.downstream(&waiters(&guard).unwrap_or_default());
             drop(guard);
-            engine::let_loose(&doomed);
+            engine::detach(&behind_failure);
             set()
         })
     } else {
@@ -89,7 +91,7 @@ unsafe extern "system" fn set_status(event: cl_event, status: cl_int) -> cl_int 
         exclusively(|| waits::resolve_outside(event as usize));
         waits::unblocked();
         if status < 0 {
-            engine::pump();
+            engine::advance();
         }
     }
     result
@@ -105,7 +107,7 @@ unsafe extern "system" fn set_callback(
     let now = unsafe { status_of(event as usize) };
     let (Some(notify), Some(_), CL_COMPLETE..=CL_SUBMITTED) = (notify, now, status) else {
         // SAFETY: the program's arguments, which the driver will refuse.
-        return unsafe { real!(clSetEventCallback)(event, status, notify, data) };
+        return unsafe { DRIVER.clSetEventCallback(event, status, notify, data) };
     };
     // SAFETY: the driver knows the event.
     let (held, data) = (unsafe { Event::retain(event as usize) }, data as usize);
@@ -115,7 +117,7 @@ unsafe extern "system" fn set_callback(
 
     // SAFETY: the callback holds the event.
     match unsafe { status_of(event as usize) }.filter(|&now| now <= CL_COMPLETE) {
-        Some(now) if dice::calls_back_inline() => callback.after(now).call(),
+        Some(now) if choices::calls_back_inline() => callback.after(now).call(),
         Some(now) => callbacks::post(vec![callback.after(now)]),
         // SAFETY: as above.
         None => return unsafe { relay(event, callback) },
@@ -137,7 +139,7 @@ fn attach(event: usize, callback: Callback) -> Option<Callback> {
         _ => callbacks::post(vec![callback]),
     }
     drop(guard);
-    keeper::poke();
+    background::interrupt();
     None
 }
 
@@ -153,9 +155,9 @@ unsafe fn relay(event: cl_event, callback: Callback) -> cl_int {
     }
     let status = callback.status;
     let callback = Box::into_raw(Box::new(callback));
-    // SAFETY: the caller's promise. A driver that refuses the box never uses it.
+    // SAFETY: the event is alive. A driver that refuses the box never uses it.
     unsafe {
-        let result = real!(clSetEventCallback)(event, status, Some(post), callback.cast());
+        let result = DRIVER.clSetEventCallback(event, status, Some(post), callback.cast());
         if result != CL_SUCCESS {
             drop(Box::from_raw(callback));
         }

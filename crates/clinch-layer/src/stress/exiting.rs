@@ -7,23 +7,18 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clinch_model::Notice;
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
-use super::engine::{State, let_loose, pump, state};
+use super::engine::{State, advance, detach, state};
+use super::limits::{EXIT_PAUSE, EXIT_STEP, LONGEST_STAY};
 use super::loans::Loan;
 use super::order::Id;
 use super::{callbacks, lock, may};
 use crate::{channel, exit};
-
-/// How long an exiting process waits for started commands, and keeps further ones from starting.
-const PAUSE: Duration = Duration::from_secs(2);
-/// How long the process stays after its last destructor, for the commands that run during the exit.
-const LONGEST_STAY: Duration = Duration::from_secs(1);
-const STEP: Duration = Duration::from_micros(200);
 
 static BEGAN_AT: Mutex<Option<Instant>> = Mutex::new(None);
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
@@ -38,7 +33,7 @@ pub fn prepare() {
 
 /// Whether the layer's own threads must leave the driver alone, because it may be half destroyed.
 pub fn is_under_way() -> bool {
-    TORN_DOWN.load(SeqCst) || lock(&BEGAN_AT).is_some_and(|at| at.elapsed() < PAUSE)
+    TORN_DOWN.load(SeqCst) || lock(&BEGAN_AT).is_some_and(|at| at.elapsed() < EXIT_PAUSE)
 }
 
 fn begin() {
@@ -52,9 +47,9 @@ fn begin() {
         late.drain(..=at);
     }
     drop(guard);
-    while state().is_busy() && since.elapsed() < PAUSE {
-        pump();
-        std::thread::sleep(STEP);
+    while state().is_busy() && since.elapsed() < EXIT_PAUSE {
+        advance();
+        std::thread::sleep(EXIT_STEP);
     }
     state().release_callbacks();
     callbacks::drain();
@@ -87,7 +82,7 @@ fn start(ids: &[Id]) {
     channel::notice(Notice::note(message).at(last));
     UNFINISHED.store(events.len(), SeqCst);
     events.iter().for_each(|event| event.on_completion(finished));
-    let_loose(ids);
+    detach(ids);
 }
 
 /// A thread may be slow to end its process, so the driver gets the time to trip over what was destroyed.
@@ -95,6 +90,6 @@ fn end() {
     TORN_DOWN.store(true, SeqCst);
     let since = Instant::now();
     while UNFINISHED.load(SeqCst) > 0 && since.elapsed() < LONGEST_STAY {
-        std::thread::sleep(STEP);
+        std::thread::sleep(EXIT_STEP);
     }
 }

@@ -35,18 +35,18 @@ pub type Postponed = Arc<dyn Send + Sync>;
 /// Names a loan.
 pub type Key = (usize, u64);
 
-struct Book {
+struct Claims {
     /// The end of each range, and its claim.
     claims: BTreeMap<Key, (usize, Claim)>,
     longest: usize,
     serial: u64,
 }
 
-static BOOK: Mutex<Book> = Mutex::new(Book { claims: BTreeMap::new(), longest: 0, serial: 0 });
+static CLAIMS: Mutex<Claims> = Mutex::new(Claims { claims: BTreeMap::new(), longest: 0, serial: 0 });
 static OPEN_LOANS: AtomicUsize = AtomicUsize::new(0);
 static ANY_ORPHANED: AtomicBool = AtomicBool::new(false);
 
-impl Book {
+impl Claims {
     fn lends_anything(&self) -> bool {
         self.claims.values().next().is_some_and(|(_, claim)| matches!(claim, Claim::Anything))
     }
@@ -62,11 +62,11 @@ pub struct Loan(Key);
 
 impl Loan {
     pub fn new(range: Range<usize>, claim: Claim) -> Loan {
-        let mut book = lock(&BOOK);
-        book.serial += 1;
-        book.longest = book.longest.max(range.len());
-        let key = (range.start, book.serial);
-        book.claims.insert(key, (range.end, claim));
+        let mut all = lock(&CLAIMS);
+        all.serial += 1;
+        all.longest = all.longest.max(range.len());
+        let key = (range.start, all.serial);
+        all.claims.insert(key, (range.end, claim));
         OPEN_LOANS.fetch_add(1, Relaxed);
         Loan(key)
     }
@@ -82,8 +82,8 @@ impl Loan {
 
     /// Faults if its memory is gone. To be called when the program waits for its command.
     pub fn must_be_there(&self) {
-        let book = lock(&BOOK);
-        if let Some((end, Claim::Harmless { rule, lent, freed: Some((freed, _)) })) = book.claims.get(&self.0)
+        let all = lock(&CLAIMS);
+        if let Some((end, Claim::Harmless { rule, lent, freed: Some((freed, _)) })) = all.claims.get(&self.0)
         {
             fault(freed_too_soon(*rule, lent.clone(), freed.clone(), self.0.0..*end));
         }
@@ -91,12 +91,12 @@ impl Loan {
 
     /// Whether the memory of this write or unmap was freed.
     pub fn is_orphaned(&self) -> bool {
-        matches!(lock(&BOOK).claims.get(&self.0), Some((_, Claim::Harmless { freed: Some(_), .. })))
+        matches!(lock(&CLAIMS).claims.get(&self.0), Some((_, Claim::Harmless { freed: Some(_), .. })))
     }
 
     /// The call that freed an object's memory.
     pub fn freed_by(&self) -> Option<Site> {
-        match lock(&BOOK).claims.get(&self.0) {
+        match lock(&CLAIMS).claims.get(&self.0) {
             Some((_, Claim::Object { freed })) => freed.clone(),
             _ => None,
         }
@@ -105,7 +105,7 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let claim = lock(&BOOK).claims.remove(&self.0);
+        let claim = lock(&CLAIMS).claims.remove(&self.0);
         OPEN_LOANS.fetch_sub(1, Relaxed);
         drop(claim);
     }
@@ -114,7 +114,7 @@ impl Drop for Loan {
 /// Notes that the command of a loan starts.
 pub fn start(loan: Key) {
     if let Some((_, claim @ (Claim::Command(..) | Claim::Harmless { freed: None, .. }))) =
-        lock(&BOOK).claims.get_mut(&loan)
+        lock(&CLAIMS).claims.get_mut(&loan)
     {
         *claim = Claim::Started;
     }
@@ -126,18 +126,18 @@ pub fn any() -> bool {
 
 /// Whether no command and no object can touch `range`.
 pub fn is_unclaimed(range: &Range<usize>) -> bool {
-    let book = lock(&BOOK);
-    !book.lends_anything() && book.overlapping(range).next().is_none()
+    let all = lock(&CLAIMS);
+    !all.lends_anything() && all.overlapping(range).next().is_none()
 }
 
 /// Whether no command can touch `range`.
 pub fn is_idle(range: &Range<usize>) -> bool {
-    let book = lock(&BOOK);
-    !book.lends_anything() && book.overlapping(range).all(|claim| matches!(claim, Claim::Object { .. }))
+    let all = lock(&CLAIMS);
+    !all.lends_anything() && all.overlapping(range).all(|claim| matches!(claim, Claim::Object { .. }))
 }
 
 pub fn is_svm(range: &Range<usize>) -> bool {
-    lock(&BOOK).overlapping(range).any(|claim| matches!(claim, Claim::Svm))
+    lock(&CLAIMS).overlapping(range).any(|claim| matches!(claim, Claim::Svm))
 }
 
 /// Whether the memory of a pending write or unmap has ever been freed.
@@ -147,9 +147,9 @@ pub fn any_orphaned() -> bool {
 
 /// The program gives `block` back. `site` says where, and is asked only if the driver has a claim on it.
 pub fn freed(block: Range<usize>, postponed: Option<&Postponed>, site: impl Fn() -> Site) {
-    let mut book = lock(&BOOK);
+    let mut all = lock(&CLAIMS);
     let (mut broken, mut orphaned) = (None, false);
-    for (&(start, _), (end, claim)) in book.claims.range_mut((block.start, 0)..(block.end, 0)) {
+    for (&(start, _), (end, claim)) in all.claims.range_mut((block.start, 0)..(block.end, 0)) {
         match claim {
             Claim::Command(rule, lent) => broken = broken.or(Some((*rule, lent.clone(), start..*end))),
             Claim::Harmless { freed, .. } => {
@@ -160,7 +160,7 @@ pub fn freed(block: Range<usize>, postponed: Option<&Postponed>, site: impl Fn()
             Claim::Started | Claim::Svm | Claim::Anything => {}
         }
     }
-    drop(book);
+    drop(all);
     if !may(Freedom::Faults) {
         return;
     }

@@ -6,18 +6,22 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use clinch_model::command::{MapIntent, Target, Work};
 use clinch_model::region::{Region, Span};
 use clinch_model::stress::Freedom;
 use clinch_model::{Finding, Rule, Severity, Site};
 use clinch_sys::*;
 
-use super::driver::{Event, Waits, give, list, real};
 use super::engine::Hook;
-use super::host::{self, LARGEST_JUNK, Pages};
+use super::handles::Event;
+use super::limits::LARGEST_JUNK;
 use super::memory::MEMORIES;
-use super::submit::{Effects, Request, submit, submit_with};
-use super::transfers::{ImageShape, triple};
-use super::{dice, fault, loans, lock, may};
+use super::submit::{Effects, Request, submit};
+use super::{choices, commands, fault, host_memory, loans, lock, may};
+use crate::cl::driver::DRIVER;
+use crate::cl::memory::facts;
+use crate::cl::{Enqueue, Sent};
+use crate::os::memory::Pages;
 
 pub struct Mapping {
     /// The address that the program has.
@@ -26,7 +30,7 @@ pub struct Mapping {
     real: usize,
     /// Its rows, counted from either address.
     shape: Region,
-    flags: cl_map_flags,
+    intent: MapIntent,
     /// What `given` points into, unless that is the program's own memory.
     pages: Mutex<Option<Pages>>,
     ready: AtomicBool,
@@ -45,10 +49,10 @@ impl Mapping {
     fn deliver(&self) {
         // SAFETY: the map has completed, and `given` is ours until the program can see that.
         unsafe {
-            if self.flags & CL_MAP_WRITE_INVALIDATE_REGION != 0 && may(Freedom::JunkBuffers) {
-                host::spoil(self.shape.shifted(self.given), dice::junk());
+            if self.intent == MapIntent::Overwrite && may(Freedom::JunkBuffers) {
+                host_memory::fill_with_junk(self.shape.shifted(self.given), choices::junk());
             } else {
-                host::copy(self.shape, self.real, self.given);
+                host_memory::copy(self.shape, self.real, self.given);
             }
         }
         self.ready.store(true, SeqCst);
@@ -56,173 +60,103 @@ impl Mapping {
 
     /// Changes made through a mapping for reading are dropped. A second call does nothing.
     fn take_back(&self) {
-        if self.ready.swap(false, SeqCst) && self.flags != CL_MAP_READ {
+        if self.ready.swap(false, SeqCst) && self.intent != MapIntent::Read {
             // SAFETY: the map has completed and the unmap has not started.
-            unsafe { host::copy(self.shape, self.given, self.real) };
+            unsafe { host_memory::copy(self.shape, self.given, self.real) };
         }
         let pages = lock(&self.pages).take();
         drop(pages);
     }
 }
 
-pub fn install(table: &mut Table) {
-    table.clEnqueueMapBuffer = Some(map_buffer);
-    table.clEnqueueMapImage = Some(map_image);
-    table.clEnqueueUnmapMemObject = Some(unmap);
-}
-
-/// Makes a map call. `map` makes the real one; `layout` then gives the rows, and a buffer's offset.
+/// Enqueues a map. `send` makes the real call.
 ///
 /// # Safety
-/// As for [`submit`], and `status` is the program's.
-unsafe fn map(
-    request: Request,
-    (handle, flags): (cl_mem, cl_map_flags),
-    status: *mut cl_int,
-    map: impl FnOnce(cl_command_queue, Waits, *mut cl_event, *mut cl_int) -> *mut c_void,
-    layout: impl FnOnce() -> (Region, Option<usize>),
-) -> *mut c_void {
-    let address = Cell::new(0);
-    let enqueue = |queue, waits, event| {
-        let mut status = CL_SUCCESS;
-        address.set(map(queue, waits, event, &raw mut status) as usize);
-        status
+/// As for [`submit`], and `command` is the program's.
+pub unsafe fn map(request: Request, command: &Enqueue, send: impl FnOnce(Request) -> Sent) -> Sent {
+    let sent = Cell::new(Sent::default());
+    let enqueue = |request| {
+        sent.set(send(request));
+        sent.get().status
     };
     let describe = |effects: &mut Effects| {
-        let (real, (shape, offset)) = (address.get(), layout());
-        effects.uses(handle);
-        if let Some(given) = redirect(effects, handle, flags, real, shape, offset) {
-            address.set(given);
-        }
-        effects.borrows(shape.shifted(address.get()).span());
+        let (work, Sent { mapped: real, pitches, .. }) = (command.work(), sent.get());
+        // SAFETY: the driver has accepted the command, so its image is alive too.
+        let (handle, intent, shape, offset) = unsafe {
+            commands::describe(effects, work);
+            match work {
+                Work::Map { target: Target::Buffer(buffer, bytes), intent } => {
+                    (buffer, intent, Region::linear(0, bytes.len()), Some(bytes.span().start))
+                }
+                Work::Map { target: Target::Pixels { image, size, .. }, intent } => {
+                    let shape = facts(image, None).image.map(|layout| layout.bytes(0, [0; 3], size, pitches));
+                    (image, intent, shape.unwrap_or_default(), None)
+                }
+                _ => return,
+            }
+        };
+        let mapped = redirect(effects, handle, intent, real, shape, offset).unwrap_or(real);
+        sent.set(Sent { mapped, ..sent.get() });
+        effects.borrows(shape.shifted(mapped).span());
     };
-    // SAFETY: the caller's promise.
-    unsafe {
-        let result = submit(request, enqueue, describe);
-        give(status, result);
-        if result == CL_SUCCESS { address.get() as _ } else { null_mut() }
+    // SAFETY: the contract is the same.
+    match unsafe { submit(request, None, enqueue, describe) } {
+        CL_SUCCESS => sent.get(),
+        status => status.into(),
     }
 }
 
 /// Gives the address that the program gets in place of `real`, if any.
 fn redirect(
     effects: &mut Effects,
-    handle: cl_mem,
-    flags: cl_map_flags,
+    handle: usize,
+    intent: MapIntent,
     real: usize,
     shape: Region,
     offset: Option<usize>,
 ) -> Option<usize> {
-    let memory = MEMORIES.get(handle).filter(|_| real != 0 && host::is_copyable(shape))?;
+    let memory = MEMORIES.get(handle).filter(|_| real != 0 && host_memory::is_copyable(shape))?;
     let mut pages = None;
     let given = if memory.uses_host_memory() {
         memory.host_address(real)?
     } else if may(Freedom::FreshMaps) && shape.span().end <= LARGEST_JUNK {
         let given = pages.insert(Pages::like(real, shape.span().end)?).start();
         // SAFETY: the pages are new and large enough.
-        unsafe { host::spoil(shape.shifted(given), dice::junk()) };
+        unsafe { host_memory::fill_with_junk(shape.shifted(given), choices::junk()) };
         given
     } else {
         return None;
     };
     let (pages, ready, site) = (Mutex::new(pages), AtomicBool::new(false), effects.site.clone());
     let mapping =
-        Arc::new(Mapping { given, real, shape, flags, pages, ready, offset, uses: memory.uses(), site });
+        Arc::new(Mapping { given, real, shape, intent, pages, ready, offset, uses: memory.uses(), site });
     lock(&memory.mappings).push(mapping.clone());
     effects.after = Some(Box::new(move || mapping.deliver()));
     Some(given)
 }
 
-unsafe extern "system" fn map_buffer(
-    queue: cl_command_queue,
-    buffer: cl_mem,
-    blocking: cl_bool,
-    flags: cl_map_flags,
-    offset: usize,
-    size: usize,
-    count: cl_uint,
-    events: *const cl_event,
-    event: *mut cl_event,
-    status: *mut cl_int,
-) -> *mut c_void {
-    let request = Request::new("clEnqueueMapBuffer", queue, count, events, event).blocking(blocking);
-    // SAFETY: the program's arguments.
-    unsafe {
-        let real = |queue, Waits { count, events }, event, status| {
-            real!(clEnqueueMapBuffer)(
-                queue, buffer, CL_FALSE, flags, offset, size, count, events, event, status,
-            )
-        };
-        map(request, (buffer, flags), status, real, || (Region::linear(0, size), Some(offset)))
-    }
-}
-
-unsafe extern "system" fn map_image(
-    queue: cl_command_queue,
-    image: cl_mem,
-    blocking: cl_bool,
-    flags: cl_map_flags,
-    origin: *const usize,
-    size: *const usize,
-    row_pitch: *mut usize,
-    slice_pitch: *mut usize,
-    count: cl_uint,
-    events: *const cl_event,
-    event: *mut cl_event,
-    status: *mut cl_int,
-) -> *mut c_void {
-    let request = Request::new("clEnqueueMapImage", queue, count, events, event).blocking(blocking);
-    // SAFETY: the program's arguments, of which the driver has checked the image and set the pitches.
-    unsafe {
-        let real = |queue, Waits { count, events }, event, status| {
-            real!(clEnqueueMapImage)(
-                queue,
-                image,
-                CL_FALSE,
-                flags,
-                origin,
-                size,
-                row_pitch,
-                slice_pitch,
-                count,
-                events,
-                event,
-                status,
-            )
-        };
-        let layout = || {
-            let pitches = [row_pitch, slice_pitch].map(|pitch| pitch.as_ref().copied().unwrap_or(0));
-            (ImageShape::of(image).map(|shape| shape.rows(triple(size), pitches)).unwrap_or_default(), None)
-        };
-        map(request, (image, flags), status, real, layout)
-    }
-}
-
-unsafe extern "system" fn unmap(
-    queue: cl_command_queue,
-    handle: cl_mem,
-    address: *mut c_void,
-    count: cl_uint,
-    events: *const cl_event,
-    event: *mut cl_event,
+/// Enqueues the unmap of an object. `send` makes the real call, with the driver's own address if it is given one.
+///
+/// # Safety
+/// As for [`submit`].
+pub unsafe fn unmap(
+    request: Request,
+    handle: usize,
+    address: usize,
+    send: impl FnOnce(Request, Option<usize>) -> Sent,
 ) -> cl_int {
-    let mut request = Request::new("clEnqueueUnmapMemObject", queue, count, events, event);
     let memory = MEMORIES.get(handle);
     let claimed = memory.as_ref().and_then(|memory| {
         let mut mappings = lock(&memory.mappings);
-        let at = mappings.iter().position(|mapping| mapping.given == address as usize)?;
+        let at = mappings.iter().position(|mapping| mapping.given == address)?;
         Some((memory, mappings.remove(at)))
     });
     let mapping = claimed.as_ref().map(|(_, mapping)| mapping.clone());
-    let real_address = mapping.as_ref().map_or(address, |mapping| mapping.real as _);
+    let real_address = mapping.as_ref().map(|mapping| mapping.real);
 
     let used_meanwhile = claimed.as_ref().filter(|(memory, mapping)| memory.uses() != mapping.uses);
     // SAFETY: the program's arguments.
-    let audit = used_meanwhile.and_then(|(_, mapping)| unsafe { audit(request, handle, mapping) });
-    // SAFETY: as above. The list is well formed, or the audit would have been refused.
-    let with_audit =
-        audit.as_ref().map(|audit| [unsafe { list(events.cast(), count) }, &[audit.handle()]].concat());
-    request.waits = with_audit.as_deref().map_or(request.waits, Waits::of);
+    let verify = used_meanwhile.and_then(|(_, mapping)| unsafe { verify(request, handle, mapping) });
 
     let take_back = mapping.clone().map(|mapping| Box::new(move || mapping.take_back()) as Hook);
     let describe = |effects: &mut Effects| {
@@ -237,12 +171,11 @@ unsafe extern "system" fn unmap(
             effects.before = Some(Box::new(move || mapping.take_back()));
         }
     };
-    // SAFETY: the program's arguments, with the driver's own address.
+    // SAFETY: the arguments are the program's, with the driver's own address.
     let status = unsafe {
-        let real = |queue, Waits { count, events }, event| {
-            real!(clEnqueueUnmapMemObject)(queue, handle, real_address, count, events, event)
-        };
-        submit_with(request, take_back, real, describe)
+        request.after(verify, |request| {
+            submit(request, take_back, |request| send(request, real_address).status, describe)
+        })
     };
     if let Some((memory, mapping)) = claimed.filter(|_| status != CL_SUCCESS) {
         lock(&memory.mappings).insert(0, mapping);
@@ -254,8 +187,8 @@ unsafe extern "system" fn unmap(
 ///
 /// # Safety
 /// `unmap` holds the program's arguments, and `mapping` is of `buffer`.
-unsafe fn audit(unmap: Request, buffer: cl_mem, mapping: &Arc<Mapping>) -> Option<Event> {
-    let offset = mapping.offset.filter(|_| mapping.flags == CL_MAP_READ && may(Freedom::Faults))?;
+unsafe fn verify(unmap: Request, buffer: usize, mapping: &Arc<Mapping>) -> Option<Event> {
+    let offset = mapping.offset.filter(|_| mapping.intent == MapIntent::Read && may(Freedom::Faults))?;
     let mut contents = vec![0u8; mapping.shape.len()];
     let (size, to, mut event) = (contents.len(), contents.as_mut_ptr().cast(), null_mut());
     let mapping = mapping.clone();
@@ -279,12 +212,22 @@ unsafe fn audit(unmap: Request, buffer: cl_mem, mapping: &Arc<Mapping>) -> Optio
             drop(held);
         }));
     };
-    // SAFETY: the caller's promise. The hook owns the destination until the command is retired.
+    // SAFETY: the buffer is mapped, and so alive. The hook owns the destination until the command is retired.
     unsafe {
-        let real = |queue, Waits { count, events }, event| {
-            real!(clEnqueueReadBuffer)(queue, buffer, CL_FALSE, offset, size, to, count, events, event)
+        let real = |Request { queue, waits, event, .. }| {
+            DRIVER.clEnqueueReadBuffer(
+                queue,
+                buffer as _,
+                CL_FALSE,
+                offset,
+                size,
+                to,
+                waits.count,
+                waits.events,
+                event,
+            )
         };
-        let status = submit(Request { event: &raw mut event, ..unmap }, real, describe);
+        let status = submit(Request { event: &raw mut event, ..unmap }, None, real, describe);
         (status == CL_SUCCESS).then(|| Event::adopt(event))
     }
 }

@@ -6,24 +6,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use clinch_model::command::MemoryFacts;
 use clinch_model::region::{Region, Span};
 use clinch_model::stress::Freedom;
 use clinch_model::{Finding, Notice, Rule, Severity, Site};
 use clinch_sys::*;
 
-use super::callbacks::{self, Callback};
-use super::driver::{amend, info, real};
+use super::callbacks::Callback;
 use super::engine::{State, state};
-use super::host::{self, LARGEST_JUNK, Pages};
-use super::loans::{self, Claim, Loan};
+use super::limits::{LARGEST_JUNK, MOST_RELEASED_BYTES};
+use super::loans::{Claim, Loan};
 use super::maps::Mapping;
 use super::registry::{Count, Kind, Object, Registry};
-use super::transfers::ImageShape;
-use super::{dice, fault, keeper, may, mind_forks, veil, waits};
+use super::{
+    background, callbacks, choices, fault, hidden_svm, host_memory, leave_children_alone, loans, may, waits,
+};
+use crate::cl::NewMemory;
+use crate::cl::driver::{DRIVER, Functions, amend};
+use crate::cl::memory::facts;
+use crate::os::memory::Pages;
 use crate::{call, channel};
-
-/// When released objects of this many bytes wait for their commands, those run, lest the device fill up.
-const MOST_RELEASED_BYTES: usize = 256 << 20;
 
 pub static MEMORIES: Registry<Memory> = Registry::new();
 static RELEASED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -104,7 +106,7 @@ impl HostMemory {
     fn released(&self) {
         let Some(freed) = self.freed_by() else { return };
         if may(Freedom::WriteBack) {
-            self.fault(freed, call::site("released", "clReleaseMemObject").labelled("it is released here"));
+            self.fault(freed, call::site("released").labelled("it is released here"));
         }
         let message = "the memory behind a CL_MEM_USE_HOST_PTR object was freed before the object was released; \
                        that fails a run only under `--with write-back`";
@@ -119,9 +121,7 @@ impl Kind for Memory {
         &MEMORIES
     }
 
-    fn counts() -> (Count, Count) {
-        (real!(clRetainMemObject), real!(clReleaseMemObject))
-    }
+    const COUNTS: (Count, Count) = (Functions::clRetainMemObject, Functions::clReleaseMemObject);
 
     fn dying(&mut self) {
         if self.released.load(Relaxed) {
@@ -130,80 +130,58 @@ impl Kind for Memory {
         let Some(host) = self.host.take() else { return };
         if may(Freedom::Scribble) && host.loan.is_some_and(|loan| loan.freed_by().is_none()) {
             // SAFETY: the memory is the object's until it is deleted.
-            unsafe { host::spoil(host.span.into(), dice::junk()) };
+            unsafe { host_memory::fill_with_junk(host.span.into(), choices::junk()) };
         }
     }
 }
 
 pub fn install(table: &mut Table) {
-    table.clCreateBuffer = Some(create_buffer);
-    table.clCreateBufferWithProperties = Some(create_buffer_with_properties);
     table.clCreateSubBuffer = Some(create_sub_buffer);
-    table.clCreateImage = Some(create_image);
-    table.clCreateImageWithProperties = Some(create_image_with_properties);
-    table.clCreateImage2D = Some(create_image_2d);
-    table.clCreateImage3D = Some(create_image_3d);
     table.clRetainMemObject = Some(retain);
     table.clReleaseMemObject = Some(release);
     table.clGetMemObjectInfo = Some(memory_info);
     table.clSetMemObjectDestructorCallback = Some(set_destructor);
 }
 
-/// What the program asked for.
-struct Recipe {
-    name: &'static str,
-    flags: cl_mem_flags,
-    host: *mut c_void,
-    /// An image's row and slice pitch in `host`.
-    pitches: [usize; 2],
-    /// Whether it has properties, with which it may be anything at all.
-    special: bool,
-    status: *mut cl_int,
-}
-
 /// Makes the object as asked, so that any error is the driver's own, and then again in the worst way.
 ///
 /// # Safety
-/// `recipe` holds the program's arguments, and `make` makes the real call with others in their place.
-unsafe fn create(recipe: Recipe, make: impl Fn(cl_mem_flags, *mut c_void, *mut cl_int) -> cl_mem) -> cl_mem {
-    mind_forks();
-    let Recipe { name, flags, host, pitches, special, status } = recipe;
+/// `request` holds the program's arguments.
+pub unsafe fn create(request: NewMemory, make: &dyn Fn(NewMemory) -> cl_mem) -> cl_mem {
+    leave_children_alone();
+    let NewMemory { flags, host, .. } = request;
     if !host.is_null() {
-        veil::reveal(|allocation, _| allocation.contains(&(host as usize)));
+        hidden_svm::reveal(|allocation, _| allocation.contains(&(host as usize)));
     }
-    let plain = make(flags, host, status);
-    if plain.is_null() || special {
+    let plain = make(request);
+    if plain.is_null() || request.is_special {
         return plain;
     }
+    let make = |flags, host| make(NewMemory { flags, host, status: &mut 0, ..request });
     // SAFETY: the object was just made.
-    let ask = |name| unsafe { info::<usize>(real!(clGetMemObjectInfo), plain as usize, name) }.unwrap_or(0);
-    // SAFETY: as above.
-    let image = unsafe { ImageShape::of(plain) };
-    let mut memory = Memory { is_buffer: image.is_none(), size: ask(CL_MEM_SIZE), ..Memory::default() };
-    // SAFETY: as above.
-    let shape = image.map_or(Region::linear(0, memory.size), |image| unsafe { image.whole(plain, pitches) });
+    let MemoryFacts { shape, parent, image, .. } = unsafe { facts(plain as usize, Some(&request)) };
+    let mut memory = Memory { is_buffer: image.is_none(), size: shape.len(), ..Memory::default() };
     let mut remade = null_mut();
-    match ask(CL_MEM_ASSOCIATED_MEMOBJECT) {
+    match parent.map_or(0, |(parent, _)| parent) {
         0 if flags & CL_MEM_USE_HOST_PTR != 0 => {
             let span = shape.shifted(host as usize).span();
             let (lent, mut copy) = (!span.is_empty() && !loans::is_svm(&span), None);
-            if lent && host::is_copyable(shape) && dice::copies_host_memory() {
+            if lent && host_memory::is_copyable(shape) && choices::copies_host_memory() {
                 // SAFETY: the driver has accepted `host` for an object of this shape.
-                (remade, copy) =
-                    unsafe { over_copy(shape, host as usize, |copy| make(flags, copy, null_mut())) };
+                (remade, copy) = unsafe { over_copy(shape, host as usize, |copy| make(flags, copy)) };
             }
             let loan = lent.then(|| Loan::new(span.clone(), Claim::Object { freed: None }));
-            memory.host = Some(HostMemory { span, copy, loan, created: call::site("created", name) });
+            memory.host = Some(HostMemory { span, copy, loan, created: call::site("created") });
         }
         0 if flags & CL_MEM_COPY_HOST_PTR == 0 => {
             if (1..=LARGEST_JUNK).contains(&shape.len()) {
-                let junk = host::first_contents(shape.span().end);
-                remade = make(flags | CL_MEM_COPY_HOST_PTR, junk.as_ptr().cast_mut().cast(), null_mut());
+                let junk = host_memory::first_contents(shape.span().end);
+                remade = make(flags | CL_MEM_COPY_HOST_PTR, junk.as_ptr().cast_mut().cast());
                 memory.junked = !remade.is_null();
             }
         }
         0 => {}
-        parent => match MEMORIES.get(parent as _) {
+        parent => match MEMORIES.get(parent) {
             None => return plain,
             parent => (memory.parent, memory.size) = (parent, 0),
         },
@@ -212,7 +190,7 @@ unsafe fn create(recipe: Recipe, make: impl Fn(cl_mem_flags, *mut c_void, *mut c
     // SAFETY: both objects were just made, and the program gets only `handle`.
     unsafe {
         if handle != plain {
-            real!(clReleaseMemObject)(plain);
+            DRIVER.clReleaseMemObject(plain);
         }
         MEMORIES.created(handle, || memory);
     }
@@ -235,14 +213,14 @@ unsafe fn over_copy(
     // A driver may take an image's last row and slice with their padding.
     let Some(pages) = Pages::like(host, shape.span().end + padding(shape)) else { return (null_mut(), None) };
     let start = pages.start();
-    // SAFETY: the caller's promise, and the pages are new and large enough.
+    // SAFETY: the host's bytes may be read, and the pages are new and large enough.
     unsafe {
-        host::copy(shape, host, start);
+        host_memory::copy(shape, host, start);
         let handle = make(start as _);
         if handle.is_null() {
             return (handle, None);
         }
-        real!(clSetMemObjectDestructorCallback)(
+        DRIVER.clSetMemObjectDestructorCallback(
             handle,
             Some(free_copy),
             Box::into_raw(Box::new(pages)).cast(),
@@ -255,63 +233,6 @@ fn padding(shape: Region) -> usize {
     if shape.len() == shape.span().len() { 0 } else { shape.span().len() }
 }
 
-/// # Safety
-/// `properties` is null or a list that ends in 0.
-unsafe fn are_special(properties: *const cl_mem_properties) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { properties.as_ref() }.is_some_and(|first| *first != 0)
-}
-
-/// Declares a call that makes an object. The first three names are its flags, host pointer and status.
-macro_rules! creators {
-    ($($function:ident = $name:ident($($parameter:ident: $type:ty),*)
-        [$flags:ident, $host:ident, $status:ident] pitches $pitches:expr, special $special:expr;)*) => {$(
-        unsafe extern "system" fn $function($($parameter: $type),*) -> cl_mem {
-            // SAFETY: the program's arguments.
-            unsafe {
-                let (name, pitches, special) = (stringify!($name), $pitches, $special);
-                let recipe = Recipe { name, flags: $flags, host: $host, pitches, special, status: $status };
-                create(recipe, |$flags, $host, $status| real!($name)($($parameter),*))
-            }
-        }
-    )*};
-}
-
-creators! {
-    create_buffer = clCreateBuffer(
-        context: cl_context, flags: cl_mem_flags, size: usize, host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status] pitches [0; 2], special false;
-    create_buffer_with_properties = clCreateBufferWithProperties(
-        context: cl_context, properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
-        host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status] pitches [0; 2], special are_special(properties);
-    create_image = clCreateImage(
-        context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, desc: *const cl_image_desc,
-        host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status] pitches pitches_of(desc.as_ref()), special has_levels(desc.as_ref());
-    create_image_with_properties = clCreateImageWithProperties(
-        context: cl_context, properties: *const cl_mem_properties, flags: cl_mem_flags,
-        format: *const cl_image_format, desc: *const cl_image_desc, host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status]
-        pitches pitches_of(desc.as_ref()), special are_special(properties) || has_levels(desc.as_ref());
-    create_image_2d = clCreateImage2D(
-        context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize,
-        row_pitch: usize, host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status] pitches [row_pitch, 0], special false;
-    create_image_3d = clCreateImage3D(
-        context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize,
-        depth: usize, row_pitch: usize, slice_pitch: usize, host: *mut c_void, status: *mut cl_int
-    ) [flags, host, status] pitches [row_pitch, slice_pitch], special false;
-}
-
-fn pitches_of(desc: Option<&cl_image_desc>) -> [usize; 2] {
-    desc.map_or([0; 2], |desc| [desc.image_row_pitch, desc.image_slice_pitch])
-}
-
-fn has_levels(desc: Option<&cl_image_desc>) -> bool {
-    desc.is_some_and(|desc| desc.num_mip_levels > 1 || desc.num_samples > 1)
-}
-
 unsafe extern "system" fn create_sub_buffer(
     buffer: cl_mem,
     flags: cl_mem_flags,
@@ -321,8 +242,8 @@ unsafe extern "system" fn create_sub_buffer(
 ) -> cl_mem {
     // SAFETY: the program's arguments.
     unsafe {
-        let handle = real!(clCreateSubBuffer)(buffer, flags, kind, region, status);
-        if let Some(parent) = MEMORIES.get(buffer) {
+        let handle = DRIVER.clCreateSubBuffer(buffer, flags, kind, region, status);
+        if let Some(parent) = MEMORIES.get(buffer as usize) {
             MEMORIES.created(handle, || Memory {
                 parent: Some(parent),
                 is_buffer: true,
@@ -361,7 +282,7 @@ unsafe extern "system" fn release(handle: cl_mem) -> cl_int {
             let pending = guard.order.unplanned().clone();
             guard.listened.extend(pending);
             drop(guard);
-            keeper::poke();
+            background::interrupt();
         }
     };
     // SAFETY: the program's argument.
@@ -377,8 +298,8 @@ unsafe extern "system" fn memory_info(
 ) -> cl_int {
     // SAFETY: the program's arguments, and after a success `value` holds the type that `name` calls for.
     unsafe {
-        let status = real!(clGetMemObjectInfo)(handle, name, size, value, size_ret);
-        match (name, MEMORIES.get(handle).filter(|_| status == CL_SUCCESS)) {
+        let status = DRIVER.clGetMemObjectInfo(handle, name, size, value, size_ret);
+        match (name, MEMORIES.get(handle as usize).filter(|_| status == CL_SUCCESS)) {
             (CL_MEM_FLAGS, Some(memory)) if memory.root().junked => {
                 amend(value, |flags: cl_mem_flags| flags & !CL_MEM_COPY_HOST_PTR);
             }
@@ -406,15 +327,15 @@ unsafe extern "system" fn set_destructor(
         let callback = Callback { status: CL_COMPLETE, run };
         if RELEASING.get() { callback.call() } else { callbacks::post_at(Instant::now(), callback) }
     }
-    let (Some(notify), Some(memory)) = (notify, MEMORIES.get(handle)) else {
+    let (Some(notify), Some(memory)) = (notify, MEMORIES.get(handle as usize)) else {
         // SAFETY: the program's arguments.
-        return unsafe { real!(clSetMemObjectDestructorCallback)(handle, notify, data) };
+        return unsafe { DRIVER.clSetMemObjectDestructorCallback(handle, notify, data) };
     };
     memory.has_destructor.store(true, Relaxed);
     let call = Box::into_raw(Box::new((notify, data as usize)));
     // SAFETY: the object is held. A driver that refuses the box never uses it.
     unsafe {
-        let status = real!(clSetMemObjectDestructorCallback)(handle, Some(relay), call.cast());
+        let status = DRIVER.clSetMemObjectDestructorCallback(handle, Some(relay), call.cast());
         if status != CL_SUCCESS {
             drop(Box::from_raw(call));
         }

@@ -49,7 +49,7 @@ struct Node {
 }
 
 #[derive(Default)]
-struct Line {
+struct QueueState {
     pending: BTreeSet<Id>,
     /// Commands that no later one of the queue is known to wait for.
     frontier: BTreeSet<Id>,
@@ -61,7 +61,7 @@ struct Line {
 #[derive(Default)]
 pub struct Order {
     nodes: BTreeMap<Id, Node>,
-    lines: HashMap<usize, Line>,
+    queues: HashMap<usize, QueueState>,
     unplanned: BTreeSet<Id>,
     latest: Id,
 }
@@ -69,9 +69,9 @@ pub struct Order {
 impl Order {
     /// The commands that `queue` itself puts before a new one.
     pub fn implied(&self, queue: usize, fence: Fence) -> Vec<Id> {
-        match self.lines.get(&queue) {
-            Some(line) if fence.after_earlier => line.frontier.iter().copied().collect(),
-            Some(line) => line.barrier.into_iter().collect(),
+        match self.queues.get(&queue) {
+            Some(state) if fence.after_earlier => state.frontier.iter().copied().collect(),
+            Some(state) => state.barrier.into_iter().collect(),
             None => Vec::new(),
         }
     }
@@ -85,15 +85,15 @@ impl Order {
     pub fn add(&mut self, queue: usize, fence: Fence, needs: Vec<Id>, outside: usize) -> Id {
         self.latest += 1;
         let id = self.latest;
-        let line = self.lines.entry(queue).or_default();
+        let state = self.queues.entry(queue).or_default();
         if fence.after_earlier {
-            line.frontier.clear();
+            state.frontier.clear();
         }
         if fence.before_later {
-            line.barrier = Some(id);
+            state.barrier = Some(id);
         }
-        line.frontier.insert(id);
-        line.pending.insert(id);
+        state.frontier.insert(id);
+        state.pending.insert(id);
         let behind_host = outside > 0 || self.behind_host(&needs);
         self.nodes.insert(id, Node { queue, needs, outside, behind_host });
         self.unplanned.insert(id);
@@ -104,12 +104,12 @@ impl Order {
     pub fn remove(&mut self, id: Id) {
         let Some(node) = self.nodes.remove(&id) else { return };
         self.unplanned.remove(&id);
-        let Some(line) = self.lines.get_mut(&node.queue) else { return };
-        line.pending.remove(&id);
-        line.frontier.remove(&id);
-        line.barrier.take_if(|barrier| *barrier == id);
-        if line.pending.is_empty() {
-            self.lines.remove(&node.queue);
+        let Some(state) = self.queues.get_mut(&node.queue) else { return };
+        state.pending.remove(&id);
+        state.frontier.remove(&id);
+        state.barrier.take_if(|barrier| *barrier == id);
+        if state.pending.is_empty() {
+            self.queues.remove(&node.queue);
         }
     }
 
@@ -122,16 +122,16 @@ impl Order {
 
     /// Flushes `queue`, and tells whether that changed anything.
     pub fn flush(&mut self, queue: usize) -> bool {
-        let Some(line) = self.lines.get_mut(&queue) else { return false };
-        let last = line.pending.last().copied().unwrap_or(0);
-        let changed = last > line.flushed_to;
-        line.flushed_to = self.latest;
+        let Some(state) = self.queues.get_mut(&queue) else { return false };
+        let last = state.pending.last().copied().unwrap_or(0);
+        let changed = last > state.flushed_to;
+        state.flushed_to = self.latest;
         changed
     }
 
     /// Flushes every queue as far as `id`.
     pub fn flush_all_to(&mut self, id: Id) {
-        self.lines.values_mut().for_each(|line| line.flushed_to = line.flushed_to.max(id));
+        self.queues.values_mut().for_each(|state| state.flushed_to = state.flushed_to.max(id));
     }
 
     /// The queue of an unfinished command.
@@ -141,7 +141,7 @@ impl Order {
 
     /// The unfinished commands of `queue`.
     pub fn pending(&self, queue: usize) -> Vec<Id> {
-        self.lines.get(&queue).map_or(Vec::new(), |line| line.pending.iter().copied().collect())
+        self.queues.get(&queue).map_or(Vec::new(), |state| state.pending.iter().copied().collect())
     }
 
     /// The commands that have no place in the order yet.
@@ -256,7 +256,7 @@ impl Order {
     }
 
     fn is_flushed(&self, id: Id) -> bool {
-        self.queue_of(id).is_none_or(|queue| id <= self.lines[&queue].flushed_to)
+        self.queue_of(id).is_none_or(|queue| id <= self.queues[&queue].flushed_to)
     }
 
     /// The unplanned commands among `targets` and all that they need.
@@ -355,8 +355,8 @@ mod tests {
             let mut ran: Vec<Id> = Vec::new();
             for id in 1..=40 {
                 let queue = rng.usize(..3);
-                let loose = Fence { after_earlier: rng.u8(..5) == 0, before_later: rng.u8(..5) == 0 };
-                let fence = if queue == 0 { Fence::FULL } else { loose };
+                let partial = Fence { after_earlier: rng.u8(..5) == 0, before_later: rng.u8(..5) == 0 };
+                let fence = if queue == 0 { Fence::FULL } else { partial };
                 let waits: Vec<Id> = (1..id).filter(|_| rng.u8(..20) == 0).collect();
                 add(&mut order, queue, fence, &waits);
                 commands.push((queue, fence, waits));

@@ -11,14 +11,14 @@ use std::sync::{Arc, Mutex};
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
-use super::driver::{Event, info, real};
 use super::engine::state;
+use super::enqueue_lock::exclusively;
+use super::handles::Event;
+use super::limits::MOST_STAND_INS;
 use super::order::Id;
 use super::registry::{Count, Kind, Object, Registry};
-use super::turn::exclusively;
-use super::{extensions, lock, may, mind_forks, waits};
-
-const MOST_STAND_INS: usize = 8;
+use super::{commands_go_unseen, leave_children_alone, lock, may, waits};
+use crate::cl::driver::{DRIVER, Functions, QueueFacts, query};
 
 pub static QUEUES: Registry<Queue> = Registry::new();
 
@@ -37,15 +37,11 @@ impl Queue {
     /// # Safety
     /// `handle` is one that the program passed or has just made.
     unsafe fn query(handle: usize, lasting: bool) -> Option<Queue> {
-        mind_forks();
+        leave_children_alone();
         lock(&OWNERS).remove(&handle);
-        // SAFETY: the caller's promise.
-        let (context, device, properties) = unsafe {
-            let ask = real!(clGetCommandQueueInfo);
-            let properties: cl_bitfield = info(ask, handle, CL_QUEUE_PROPERTIES)?;
-            (info(ask, handle, CL_QUEUE_CONTEXT)?, info(ask, handle, CL_QUEUE_DEVICE)?, properties)
-        };
-        let out_of_order = AtomicBool::new(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0);
+        // SAFETY: the contract is the same.
+        let facts @ QueueFacts { context, device, .. } = unsafe { QueueFacts::of(handle) }?;
+        let out_of_order = AtomicBool::new(facts.is_out_of_order());
         Some(Queue { context, device, out_of_order, stand_ins: lasting.then(Mutex::default) })
     }
 
@@ -61,15 +57,13 @@ impl Kind for Queue {
         &QUEUES
     }
 
-    fn counts() -> (Count, Count) {
-        (real!(clRetainCommandQueue), real!(clReleaseCommandQueue))
-    }
+    const COUNTS: (Count, Count) = (Functions::clRetainCommandQueue, Functions::clReleaseCommandQueue);
 
     fn dying(&mut self) {
         let stand_ins = self.stand_ins.as_ref().map(|stand_ins| lock(stand_ins).clone());
         for (handle, _) in stand_ins.unwrap_or_default() {
             // SAFETY: this gives up the only reference.
-            unsafe { real!(clReleaseCommandQueue)(handle as _) };
+            unsafe { DRIVER.clReleaseCommandQueue(handle as _) };
         }
     }
 }
@@ -78,9 +72,9 @@ impl Kind for Queue {
 ///
 /// # Safety
 /// The program passed `handle` as a queue.
-pub unsafe fn find(handle: cl_command_queue) -> Option<Arc<Object<Queue>>> {
-    // SAFETY: the caller's promise, and the query shows that it is alive.
-    let adopt = || unsafe { Some(QUEUES.adopt(handle as usize, Queue::query(handle as usize, false)?)) };
+pub unsafe fn find(handle: usize) -> Option<Arc<Object<Queue>>> {
+    // SAFETY: the program passed the handle, and the query shows that it is alive.
+    let adopt = || unsafe { Some(QUEUES.adopt(handle, Queue::query(handle, false)?)) };
     QUEUES.get(handle).or_else(|| exclusively(|| QUEUES.get(handle).or_else(adopt)))
 }
 
@@ -91,20 +85,22 @@ pub fn as_known(handle: usize) -> usize {
 
 /// The real queue that a command went to.
 #[derive(Clone)]
-pub struct Lane {
+pub struct RealQueue {
     queue: Arc<Object<Queue>>,
     stand_in: Option<usize>,
 }
 
-impl Lane {
-    pub fn own(queue: &Arc<Object<Queue>>) -> Lane {
-        Lane { queue: queue.clone(), stand_in: None }
+impl RealQueue {
+    pub fn own(queue: &Arc<Object<Queue>>) -> RealQueue {
+        RealQueue { queue: queue.clone(), stand_in: None }
     }
 
-    /// A lane on which nothing but `needs` comes before a new command.
-    pub fn choose(queue: &Arc<Object<Queue>>, needs: &[Id]) -> Lane {
+    /// A real queue on which nothing but `needs` comes before a new command.
+    pub fn choose(queue: &Arc<Object<Queue>>, needs: &[Id]) -> RealQueue {
         let spread = queue.is_out_of_order() && may(Freedom::Reorder);
-        let Some(stand_ins) = queue.stand_ins.as_ref().filter(|_| spread) else { return Lane::own(queue) };
+        let Some(stand_ins) = queue.stand_ins.as_ref().filter(|_| spread) else {
+            return RealQueue::own(queue);
+        };
         let known = lock(stand_ins).clone();
         let guard = state();
         let follows = known.iter().find(|(_, last)| needs.contains(last));
@@ -115,7 +111,7 @@ impl Lane {
             lock(stand_ins).push((handle, 0));
             Some(handle)
         };
-        Lane { queue: queue.clone(), stand_in: found.map(|(handle, _)| *handle).or_else(make) }
+        RealQueue { queue: queue.clone(), stand_in: found.map(|(handle, _)| *handle).or_else(make) }
     }
 
     pub fn handle(&self) -> usize {
@@ -136,14 +132,14 @@ impl Lane {
         }
     }
 
-    /// Whether the driver runs a command of this lane before a later one of `other`.
-    pub fn precedes(&self, other: &Lane) -> bool {
+    /// Whether the driver runs a command of this queue before a later one of `other`.
+    pub fn precedes(&self, other: &RealQueue) -> bool {
         self.handle() == other.handle() && (self.stand_in.is_some() || !self.queue.is_out_of_order())
     }
 
     pub fn flush(&self) {
         // SAFETY: the queue is held, and it holds its stand-ins.
-        unsafe { real!(clFlush)(self.handle() as _) };
+        unsafe { DRIVER.clFlush(self.handle() as _) };
     }
 
     /// An event that follows all that the real queue has, whether it was seen here or not.
@@ -151,7 +147,7 @@ impl Lane {
         let mut event = null_mut();
         // SAFETY: the queue is held, and a successful call gives a reference.
         unsafe {
-            let status = real!(clEnqueueMarkerWithWaitList)(self.handle() as _, 0, null(), &raw mut event);
+            let status = DRIVER.clEnqueueMarkerWithWaitList(self.handle() as _, 0, null(), &raw mut event);
             (status == CL_SUCCESS).then(|| Event::adopt(event))
         }
     }
@@ -160,9 +156,9 @@ impl Lane {
 fn make_stand_in(queue: &Object<Queue>) -> Option<usize> {
     // SAFETY: the queue is held, and it keeps its context and device alive.
     let handle = unsafe {
-        let properties: cl_bitfield = info(real!(clGetCommandQueueInfo), queue.handle, CL_QUEUE_PROPERTIES)?;
+        let properties: cl_bitfield = query!(clGetCommandQueueInfo(queue.handle), CL_QUEUE_PROPERTIES)?;
         let profiling = properties & CL_QUEUE_PROFILING_ENABLE;
-        real!(clCreateCommandQueue)(queue.context as _, queue.device as _, profiling, null_mut()) as usize
+        DRIVER.clCreateCommandQueue(queue.context as _, queue.device as _, profiling, null_mut()) as usize
     };
     (handle != 0).then(|| lock(&OWNERS).insert(handle, queue.handle)).map(|_| handle)
 }
@@ -180,7 +176,7 @@ pub fn install(table: &mut Table) {
 /// # Safety
 /// `handle` is null or a new queue.
 unsafe fn created(handle: cl_command_queue) -> cl_command_queue {
-    // SAFETY: the caller's promise.
+    // SAFETY: the queue is new.
     unsafe {
         if let Some(queue) = (!handle.is_null()).then(|| Queue::query(handle as usize, true)).flatten() {
             QUEUES.created(handle, || queue);
@@ -196,7 +192,7 @@ unsafe extern "system" fn create(
     status: *mut cl_int,
 ) -> cl_command_queue {
     // SAFETY: the program's arguments.
-    unsafe { created(real!(clCreateCommandQueue)(context, device, properties, status)) }
+    unsafe { created(DRIVER.clCreateCommandQueue(context, device, properties, status)) }
 }
 
 unsafe extern "system" fn create_with_properties(
@@ -206,7 +202,7 @@ unsafe extern "system" fn create_with_properties(
     status: *mut cl_int,
 ) -> cl_command_queue {
     // SAFETY: the program's arguments.
-    unsafe { created(real!(clCreateCommandQueueWithProperties)(context, device, properties, status)) }
+    unsafe { created(DRIVER.clCreateCommandQueueWithProperties(context, device, properties, status)) }
 }
 
 unsafe extern "system" fn set_property(
@@ -221,9 +217,9 @@ unsafe extern "system" fn set_property(
         if changes_order {
             finish(queue);
         }
-        real!(clSetCommandQueueProperty)(queue, properties, enable, old)
+        DRIVER.clSetCommandQueueProperty(queue, properties, enable, old)
     };
-    if let Some(queue) = QUEUES.get(queue).filter(|_| changes_order && status == CL_SUCCESS) {
+    if let Some(queue) = QUEUES.get(queue as usize).filter(|_| changes_order && status == CL_SUCCESS) {
         queue.out_of_order.store(enable != CL_FALSE, Relaxed);
     }
     status
@@ -244,11 +240,11 @@ unsafe extern "system" fn release(queue: cl_command_queue) -> cl_int {
 unsafe extern "system" fn flush(queue: cl_command_queue) -> cl_int {
     state().flush(queue as usize);
     waits::unblocked();
-    if QUEUES.get(queue).is_some() && !extensions::commands_go_unseen() {
+    if QUEUES.get(queue as usize).is_some() && !commands_go_unseen() {
         return CL_SUCCESS;
     }
     // SAFETY: the program's argument.
-    unsafe { real!(clFlush)(queue) }
+    unsafe { DRIVER.clFlush(queue) }
 }
 
 unsafe extern "system" fn finish(queue: cl_command_queue) -> cl_int {
@@ -257,10 +253,10 @@ unsafe extern "system" fn finish(queue: cl_command_queue) -> cl_int {
     let targets = guard.order.pending(queue as usize);
     drop(guard);
     waits::unblocked();
-    waits::wait_for("clFinish", targets);
+    waits::wait_for(targets);
     // SAFETY: the program's argument.
-    let real_finish = || unsafe { real!(clFinish)(queue) };
-    if extensions::commands_go_unseen() {
+    let real_finish = || unsafe { DRIVER.clFinish(queue) };
+    if commands_go_unseen() {
         return real_finish();
     }
     // The real call would also wait for the gated commands that other threads have enqueued since.

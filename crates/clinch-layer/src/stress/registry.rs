@@ -9,10 +9,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use clinch_sys::*;
 
-use super::{lock, sanitizer};
+use super::lock;
+use crate::cl::driver::{DRIVER, Functions};
+use crate::os::sanitizer;
 
 /// A `clRetain*` or `clRelease*` function.
-pub type Count = unsafe extern "system" fn(*mut c_void) -> cl_int;
+pub type Count = unsafe fn(&Functions, *mut c_void) -> cl_int;
 
 /// What is known about each object of one OpenCL type.
 pub trait Kind: Sized + Send + Sync + 'static {
@@ -22,7 +24,7 @@ pub trait Kind: Sized + Send + Sync + 'static {
     fn registry() -> &'static Registry<Self>;
 
     /// The driver's functions to retain and to release.
-    fn counts() -> (Count, Count);
+    const COUNTS: (Count, Count);
 
     /// Runs just before the driver gets the last release.
     fn dying(&mut self) {}
@@ -51,7 +53,7 @@ impl<T: Kind> Drop for Object<T> {
         drop(entries);
         self.data.dying();
         // SAFETY: this gives up the reference that is held.
-        unsafe { T::counts().1(self.handle as _) };
+        unsafe { T::COUNTS.1(&DRIVER, self.handle as _) };
     }
 }
 
@@ -91,8 +93,8 @@ impl<T: Kind> Registry<T> {
     /// # Safety
     /// `handle` is alive and of this type.
     pub unsafe fn adopt(&self, handle: usize, data: T) -> Arc<Object<T>> {
-        // SAFETY: the caller's promise.
-        unsafe { T::counts().0(handle as _) };
+        // SAFETY: the object is alive.
+        unsafe { T::COUNTS.0(&DRIVER, handle as _) };
         let object = Arc::new(Object { handle, data });
         self.insert(handle, Entry { object: Arc::downgrade(&object), references: None, kept: None });
         object
@@ -104,8 +106,8 @@ impl<T: Kind> Registry<T> {
         std::mem::forget(stale.and_then(|stale| stale.kept));
     }
 
-    pub fn get(&self, handle: *mut c_void) -> Option<Arc<Object<T>>> {
-        lock(&self.0).get(&(handle as usize))?.object.upgrade()
+    pub fn get(&self, handle: usize) -> Option<Arc<Object<T>>> {
+        lock(&self.0).get(&handle)?.object.upgrade()
     }
 
     /// `clRetain*`.
@@ -125,8 +127,8 @@ impl<T: Kind> Registry<T> {
                 }
             }
         }
-        // SAFETY: the caller's promise.
-        unsafe { T::counts().0(handle) }
+        // SAFETY: the argument is the program's.
+        unsafe { T::COUNTS.0(&DRIVER, handle) }
     }
 
     /// `clRelease*`. If that was the program's last reference, `last` gets the object.
@@ -149,8 +151,8 @@ impl<T: Kind> Registry<T> {
                 last(object);
                 CL_SUCCESS
             }
-            // SAFETY: the caller's promise.
-            None => unsafe { T::counts().1(handle) },
+            // SAFETY: the argument is the program's.
+            None => unsafe { T::COUNTS.1(&DRIVER, handle) },
         }
     }
 }

@@ -10,21 +10,14 @@ use clinch_model::{Finding, Rule, Severity, Site};
 
 use super::blocked;
 use super::engine::{State, state};
+use super::limits::{CERTAIN_AFTER, LIKELY_AFTER, STALL_PERIOD, SUSPECT_AFTER, WORK_BETWEEN_POLLS};
 use super::order::Id;
-use super::threads::{Activity, Thread};
-use crate::channel::{self, Provisional};
-
-const INTERVAL: Duration = Duration::from_millis(100);
-const SUSPECT_AFTER: Duration = Duration::from_secs(1);
-/// For a blocking call, when every other thread is parked.
-const CERTAIN_AFTER: Duration = Duration::from_millis(500);
-/// For polls and callbacks, and when some threads only doze.
-const LIKELY_AFTER: Duration = Duration::from_secs(4);
-/// A thread that computes for longer than this between polls has other work, and may finish it.
-const WORK_BETWEEN_POLLS: Duration = Duration::from_micros(300);
+use crate::channel;
+use crate::channel::Provisional;
+use crate::os::activity::{Activity, Thread};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Manner {
+enum WaitKind {
     Blocked,
     Polling { thread: Thread, polls: u64 },
     Callback,
@@ -32,13 +25,13 @@ enum Manner {
 
 struct Stall {
     unflushed: Id,
-    manner: Manner,
+    kind: WaitKind,
     sites: Vec<Site>,
 }
 
 struct Suspicion {
     unflushed: Id,
-    manner: Manner,
+    kind: WaitKind,
     since: Instant,
     /// Since when no thread has shown signs of life.
     still_since: Instant,
@@ -53,37 +46,37 @@ struct Suspicion {
 
 impl Suspicion {
     /// The thread that polls, if it goes on doing so and does little else.
-    fn idle_poller(&mut self, manner: Manner) -> Option<Thread> {
-        let before = std::mem::replace(&mut self.manner, manner);
-        let Manner::Polling { thread, polls } = manner else { return None };
+    fn idle_poller(&mut self, kind: WaitKind) -> Option<Thread> {
+        let before = std::mem::replace(&mut self.kind, kind);
+        let WaitKind::Polling { thread, polls } = kind else { return None };
         let used = thread.processor_time()?;
         let (first_polls, first_used) = *self.first_polls.get_or_insert((polls, used));
         let allowed = WORK_BETWEEN_POLLS.mul_f64(polls.saturating_sub(first_polls) as f64);
-        (before != manner && used.saturating_sub(first_used) <= allowed).then_some(thread)
+        (before != kind && used.saturating_sub(first_used) <= allowed).then_some(thread)
     }
 }
 
-pub struct Watch {
+pub struct StallDetector {
     looked_at: Instant,
     suspicion: Option<Suspicion>,
 }
 
-impl Watch {
-    pub fn new() -> Watch {
-        Watch { looked_at: Instant::now(), suspicion: None }
+impl StallDetector {
+    pub fn new() -> StallDetector {
+        StallDetector { looked_at: Instant::now(), suspicion: None }
     }
 
     pub fn look(&mut self) {
         let guard = state();
-        if self.looked_at.elapsed() < INTERVAL && !guard.commands.is_empty() {
+        if self.looked_at.elapsed() < STALL_PERIOD && !guard.commands.is_empty() {
             return;
         }
         let now = Instant::now();
         let stall = find(&guard);
         let moving = guard.is_busy()
-            || !guard.loose.is_empty()
+            || !guard.detached.is_empty()
             || guard.active_at.max(guard.moved_at) > self.looked_at;
-        let mut waiters: Vec<Thread> = guard.wishes.keys().copied().collect();
+        let mut waiters: Vec<Thread> = guard.waiters.keys().copied().collect();
         drop(guard);
         self.looked_at = now;
 
@@ -95,7 +88,7 @@ impl Watch {
         let Some(stall) = stall else { return };
         let suspicion = self.suspicion.get_or_insert(Suspicion {
             unflushed: stall.unflushed,
-            manner: stall.manner,
+            kind: stall.kind,
             since: now,
             still_since: now,
             parked_since: now,
@@ -104,14 +97,14 @@ impl Watch {
             sent: None,
             certain: false,
         });
-        waiters.extend(suspicion.idle_poller(stall.manner));
-        let activity = if moving { Activity::Working } else { liveliest(&waiters) };
-        // A thread that only dozes is now and then caught awake.
+        waiters.extend(suspicion.idle_poller(stall.kind));
+        let activity = if moving { Activity::Working } else { most_active(&waiters) };
+        // An idle thread is now and then caught awake.
         let previous = std::mem::replace(&mut suspicion.activity, activity);
-        if moving || activity.min(previous) > Activity::Dozing {
+        if moving || activity.min(previous) > Activity::Idle {
             suspicion.still_since = now;
         }
-        if activity > Activity::Parked || stall.manner != Manner::Blocked {
+        if activity > Activity::Parked || stall.kind != WaitKind::Blocked {
             suspicion.parked_since = now;
         }
         let stuck =
@@ -125,28 +118,28 @@ impl Watch {
 }
 
 fn find(state: &State) -> Option<Stall> {
-    let stall = |manner, site: Option<&Site>, targets: &[Id]| {
+    let stall = |kind, site: Option<&Site>, targets: &[Id]| {
         let unflushed = state.order.unflushed_need(targets)?;
         let enqueued = state.commands[&unflushed].site.clone().labelled("enqueued here, and never flushed");
         let stuck = site.map(|site| site.clone().labelled("stuck here"));
-        Some(Stall { unflushed, manner, sites: [enqueued].into_iter().chain(stuck).collect() })
+        Some(Stall { unflushed, kind, sites: [enqueued].into_iter().chain(stuck).collect() })
     };
     let blocked =
-        state.wishes.values().filter_map(|wish| stall(Manner::Blocked, Some(&wish.site), &wish.targets));
+        state.waiters.values().filter_map(|wait| stall(WaitKind::Blocked, Some(&wait.site), &wait.targets));
     let polling = || {
-        let (thread, wish) = state.polled.as_ref()?;
-        let polls = state.commands.get(wish.targets.first()?)?.polls;
-        stall(Manner::Polling { thread: *thread, polls }, Some(&wish.site), &wish.targets)
+        let (thread, wait) = state.polled.as_ref()?;
+        let polls = state.commands.get(wait.targets.first()?)?.polls;
+        stall(WaitKind::Polling { thread: *thread, polls }, Some(&wait.site), &wait.targets)
     };
     let listening = || {
         let awaited = state.listened.iter().copied().filter(|id| !state.commands[id].callbacks.is_empty());
-        stall(Manner::Callback, None, &awaited.collect::<Vec<_>>())
+        stall(WaitKind::Callback, None, &awaited.collect::<Vec<_>>())
     };
     blocked.min_by_key(|stall| stall.unflushed).or_else(polling).or_else(listening)
 }
 
 /// The most that any thread, other than the layer's own and those that wait here, is doing.
-fn liveliest(waiters: &[Thread]) -> Activity {
+fn most_active(waiters: &[Thread]) -> Activity {
     let Some(threads) = Thread::all() else { return Activity::Working };
     let is_ours = |thread| thread == Thread::current() || blocked::is_own(thread);
     let others = threads.into_iter().filter(|thread| !is_ours(*thread) && !waiters.contains(thread));
@@ -154,10 +147,10 @@ fn liveliest(waiters: &[Thread]) -> Activity {
 }
 
 fn finding(stall: Stall) -> Finding {
-    let message = match stall.manner {
-        Manner::Blocked => "the program waits for work that depends on a command which was never flushed",
-        Manner::Polling { .. } => "the program polls for a command that was never flushed",
-        Manner::Callback => "a callback waits for a command that was never flushed",
+    let message = match stall.kind {
+        WaitKind::Blocked => "the program waits for work that depends on a command which was never flushed",
+        WaitKind::Polling { .. } => "the program polls for a command that was never flushed",
+        WaitKind::Callback => "a callback waits for a command that was never flushed",
     };
     let finding = Finding {
         stalled: true,

@@ -9,27 +9,28 @@ use clinch_model::stress::Freedom;
 use clinch_model::{Rule, Site};
 use clinch_sys::*;
 
-use super::driver::{Event, Gate, Waits, give, list, real, status_of};
-use super::engine::{self, Command, Hook, State, state};
-use super::loans::{self, Claim, Loan};
+use super::engine::{Command, Hook, State, state};
+use super::enqueue_lock::exclusively;
+use super::handles::{Event, Gate};
+use super::limits::MOST_HELD;
+use super::loans::{Claim, Loan};
 use super::memory::{MEMORIES, Memory};
 use super::order::{Fence, Id};
-use super::queues::{self, Lane, Queue};
+use super::queues::{Queue, RealQueue};
 use super::registry::Object;
-use super::threads::Thread;
-use super::turn::exclusively;
-use super::{blocked, dice, extensions, host, keeper, may, waits};
+use super::{
+    background, blocked, choices, commands_go_unseen, engine, host_memory, loans, may, queues, waits,
+};
 use crate::call;
+use crate::cl::arrays::WaitList;
+use crate::cl::driver::{DRIVER, give, status_of};
+use crate::os::activity::Thread;
 
-/// With this many commands held back, the older half runs, so that memory stays bounded.
-const WINDOW: usize = 256;
-
-/// What every enqueue call is told.
+/// How a command is to be enqueued.
 #[derive(Clone, Copy)]
 pub struct Request {
-    pub name: &'static str,
     pub queue: cl_command_queue,
-    pub waits: Waits,
+    pub waits: WaitList,
     pub event: *mut cl_event,
     pub blocking: bool,
     pub fence: Fence,
@@ -41,28 +42,15 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(
-        name: &'static str,
-        queue: cl_command_queue,
-        count: cl_uint,
-        events: *const cl_event,
-        event: *mut cl_event,
-    ) -> Request {
-        let waits = Waits { count, events };
-        Request {
-            name,
-            queue,
-            waits,
-            event,
-            blocking: false,
-            fence: Fence::default(),
-            tied_to_queue: false,
-            immediate: name.starts_with("clEnqueueRelease") && name.contains("GLObjects"),
-        }
-    }
-
-    pub fn blocking(self, blocking: cl_bool) -> Request {
-        Request { blocking: blocking != CL_FALSE, ..self }
+    /// Runs `work` with this request, which also waits for the `earlier` command, if there is one.
+    ///
+    /// # Safety
+    /// If there is one, the driver has accepted the wait list for it.
+    pub unsafe fn after<T>(self, earlier: Option<Event>, work: impl FnOnce(Request) -> T) -> T {
+        // SAFETY: a wait list that the driver has accepted is well formed.
+        let events =
+            earlier.as_ref().map(|earlier| [unsafe { self.waits.events() }, &[earlier.handle()]].concat());
+        work(Request { waits: events.as_deref().map_or(self.waits, WaitList::of), ..self })
     }
 }
 
@@ -97,14 +85,10 @@ impl Effects {
     }
 
     /// The command uses a memory object.
-    pub fn uses(&mut self, handle: cl_mem) {
+    pub fn uses(&mut self, handle: usize) {
         if let Some(memory) = MEMORIES.get(handle) {
             self.uses_memory(memory);
         }
-    }
-
-    pub fn uses_all(&mut self, handles: &[cl_mem]) {
-        handles.iter().for_each(|&handle| self.uses(handle));
     }
 
     pub fn uses_memory(&mut self, memory: Arc<Object<Memory>>) {
@@ -132,55 +116,45 @@ impl Effects {
     /// The program has lent `region` for writing.
     pub unsafe fn fills(&mut self, region: Region) {
         let unneeded = |_: &u8| !self.blocking && !self.behind_host && loans::is_unclaimed(&region.span());
-        if let Some(junk) = dice::junk_in_reads().filter(unneeded) {
-            // SAFETY: the caller's promise.
-            unsafe { host::spoil(region, junk) };
+        if let Some(junk) = choices::junk_in_reads().filter(unneeded) {
+            // SAFETY: the region may be written.
+            unsafe { host_memory::fill_with_junk(region, junk) };
         }
         self.borrows(region.span());
     }
 }
 
-/// Makes an enqueue call. `enqueue` makes the real one, which must not block, with what it is given.
+/// Enqueues a command behind a gate. `enqueue` makes the real call with the queue, wait list and event that it is given.
+/// `before_early_start` is for the case that the command has to start before `describe` has run.
 ///
 /// # Safety
 /// `request` holds the program's arguments, and `enqueue` is sound for any queue of the same device.
 pub unsafe fn submit(
     request: Request,
-    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
-    describe: impl FnOnce(&mut Effects),
-) -> cl_int {
-    // SAFETY: the caller's promise is the same.
-    unsafe { submit_with(request, None, enqueue, describe) }
-}
-
-/// [`submit`], with a hook for the case that the command has to start before it is described.
-///
-/// # Safety
-/// As for [`submit`].
-pub unsafe fn submit_with(
-    request: Request,
     before_early_start: Option<Hook>,
-    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
+    enqueue: impl FnOnce(Request) -> cl_int,
     describe: impl FnOnce(&mut Effects),
 ) -> cl_int {
-    // SAFETY: the caller's promise.
-    let Some(queue) = (unsafe { queues::find(request.queue) }) else { return CL_INVALID_COMMAND_QUEUE };
+    // SAFETY: the arguments are the program's.
+    let Some(queue) = (unsafe { queues::find(request.queue as usize) }) else {
+        return CL_INVALID_COMMAND_QUEUE;
+    };
     if (request.waits.count == 0) != request.waits.events.is_null() {
         return CL_INVALID_EVENT_WAIT_LIST;
     }
     if request.immediate {
         waits::run_now(State::plan_everything);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are the program's.
     let admit = || unsafe { admit(request, &queue, before_early_start, enqueue, describe) };
     let (id, event, start) = match exclusively(admit) {
         Ok(admitted) => admitted,
         Err(status) => return status,
     };
-    keeper::wake();
+    background::wake();
     blocked::wake();
-    if start == Start::Loose {
-        engine::let_loose(&[id]);
+    if start == Start::Detached {
+        engine::detach(&[id]);
     }
     if start != Start::Gated || request.immediate {
         waits::run_now(State::plan_everything);
@@ -192,7 +166,7 @@ pub unsafe fn submit_with(
     if !request.event.is_null() {
         // SAFETY: `event` holds a reference, and the program gave a place for another.
         unsafe {
-            real!(clRetainEvent)(event.handle() as _);
+            DRIVER.clRetainEvent(event.handle() as _);
             give(request.event, event.handle() as cl_event);
         }
     }
@@ -200,7 +174,7 @@ pub unsafe fn submit_with(
 }
 
 fn schedule(request: Request, id: Id) {
-    let early = dice::starts_early();
+    let early = choices::starts_early();
     let flushes = request.blocking || early || !may(Freedom::LazyFlush);
     let mut guard = state();
     if flushes {
@@ -208,13 +182,13 @@ fn schedule(request: Request, id: Id) {
     }
     let held = guard.order.unplanned();
     let overflow =
-        held.len().is_multiple_of(WINDOW).then(|| held.iter().nth(held.len() / 2).copied()).flatten();
+        held.len().is_multiple_of(MOST_HELD).then(|| held.iter().nth(held.len() / 2).copied()).flatten();
     drop(guard);
     if flushes {
         waits::unblocked();
     }
     if request.blocking {
-        waits::wait_for(request.name, vec![id]);
+        waits::wait_for(vec![id]);
     } else if early {
         waits::run_now(|state| state.plan(&[id]));
     }
@@ -251,13 +225,13 @@ impl Needs {
                 None => others.push(*event),
             }
         }
-        // A loose command may have failed without being retired yet.
-        let loose = needs.commands.iter().filter(|id| guard.loose.contains(id));
-        let loose: Vec<_> = loose.map(|id| guard.commands[id].event.clone()).collect();
+        // A detached command may have failed without being retired yet.
+        let detached = needs.commands.iter().filter(|id| guard.detached.contains(id));
+        let detached: Vec<_> = detached.map(|id| guard.commands[id].event.clone()).collect();
         drop(guard);
-        needs.failed = loose.iter().any(|event| event.status() < 0);
+        needs.failed = detached.iter().any(|event| event.status() < 0);
         for event in others {
-            // SAFETY: the caller's promise.
+            // SAFETY: the arguments are the program's.
             match unsafe { status_of(event) }.ok_or(CL_INVALID_EVENT_WAIT_LIST)? {
                 CL_COMPLETE => {}
                 ..0 => needs.failed = true,
@@ -276,7 +250,7 @@ enum Start {
     /// It has no gate, and is next in the plan.
     Next,
     /// It has no gate, and may run or fail ahead of the plan.
-    Loose,
+    Detached,
 }
 
 /// Gives the command's number and event, and how it starts.
@@ -287,18 +261,18 @@ unsafe fn admit(
     request: Request,
     queue: &Arc<Object<Queue>>,
     before_early_start: Option<Hook>,
-    enqueue: impl FnOnce(cl_command_queue, Waits, *mut cl_event) -> cl_int,
+    enqueue: impl FnOnce(Request) -> cl_int,
     describe: impl FnOnce(&mut Effects),
 ) -> Result<(Id, Arc<Event>, Start), cl_int> {
     let fence = if queue.is_out_of_order() { request.fence } else { Fence::FULL };
-    // SAFETY: the caller's promise.
-    let mut events = unsafe { list(request.waits.events.cast::<usize>(), request.waits.count) }.to_vec();
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are the program's.
+    let mut events = unsafe { request.waits.events() }.to_vec();
+    // SAFETY: the arguments are the program's.
     let needs = unsafe { Needs::find(queue, fence, &events)? };
-    let plain = request.tied_to_queue || extensions::commands_go_unseen();
-    let lane = if plain { Lane::own(queue) } else { Lane::choose(queue, &needs.commands) };
-    let unseen = extensions::commands_go_unseen() && fence.after_earlier && queue.is_out_of_order();
-    let marker = if unseen { lane.marker() } else { None };
+    let plain = request.tied_to_queue || commands_go_unseen();
+    let real_queue = if plain { RealQueue::own(queue) } else { RealQueue::choose(queue, &needs.commands) };
+    let unseen = commands_go_unseen() && fence.after_earlier && queue.is_out_of_order();
+    let marker = if unseen { real_queue.marker() } else { None };
     let at_once = needs.failed || request.immediate && needs.commands.is_empty() && needs.outside.is_empty();
     // SAFETY: the queue keeps its context alive.
     let gate = if at_once { None } else { unsafe { Gate::new(queue.context) } };
@@ -307,10 +281,15 @@ unsafe fn admit(
 
     let mut event = null_mut();
     let (status, gate) = blocked::enqueue_behind(gate, &needs.commands, before_early_start, || {
-        let status = enqueue(lane.handle() as _, Waits::of(&events), &raw mut event);
+        let status = enqueue(Request {
+            queue: real_queue.handle() as _,
+            waits: WaitList::of(&events),
+            event: &raw mut event,
+            ..request
+        });
         if status == CL_SUCCESS {
             // Some drivers complete nothing of one flush until all of it has run, so each command gets its own.
-            lane.flush();
+            real_queue.flush();
         }
         status
     });
@@ -321,14 +300,16 @@ unsafe fn admit(
     }
     // SAFETY: the driver has just given this reference.
     let event = Arc::new(unsafe { Event::adopt(event) });
-    let (gate, lift, start) = match gate {
+    let (gate, open_svm, start) = match gate {
         Ok(gate) => (Some(gate), None, Start::Gated),
-        Err(lift) => (None, lift, if request.immediate && at_once { Start::Next } else { Start::Loose }),
+        Err(open_svm) => {
+            (None, open_svm, if request.immediate && at_once { Start::Next } else { Start::Detached })
+        }
     };
     let behind_host =
         gate.is_none() || !needs.outside.is_empty() || state().order.behind_host(&needs.commands);
     let mut effects = Effects {
-        site: call::site("enqueued", request.name),
+        site: call::site("enqueued"),
         behind_host,
         blocking: request.blocking,
         before: None,
@@ -336,7 +317,7 @@ unsafe fn admit(
         alone: false,
         spares_host: false,
         loans: Vec::new(),
-        keeps: lift.map(|lift| Arc::new(lift) as _).into_iter().collect(),
+        keeps: open_svm.map(|open_svm| Arc::new(open_svm) as _).into_iter().collect(),
     };
     describe(&mut effects);
     let Effects { site, before, after, alone, loans, keeps, .. } = effects;
@@ -345,7 +326,7 @@ unsafe fn admit(
     let command = Command {
         site,
         event: event.clone(),
-        lane,
+        real_queue,
         gate,
         before,
         after,
@@ -363,18 +344,18 @@ unsafe fn admit(
 }
 
 fn enter(state: &mut State, command: Command, fence: Fence, needs: Vec<Id>, outside: &[Arc<Event>]) -> Id {
-    let id = state.order.add(command.lane.queue(), fence, needs, outside.len());
+    let id = state.order.add(command.real_queue.queue(), fence, needs, outside.len());
     for event in outside {
         state.outside.entry(event.handle()).or_insert_with(|| (event.clone(), Vec::new())).1.push(id);
     }
-    command.lane.ends_with(id);
+    command.real_queue.ends_with(id);
     state.by_event.insert(command.event.handle(), id);
     state.commands.insert(id, command);
     let me = Thread::current();
-    if state.feeders[0].is_some_and(|(thread, _)| thread != me) {
-        state.feeders.swap(0, 1);
+    if state.enqueuers[0].is_some_and(|(thread, _)| thread != me) {
+        state.enqueuers.swap(0, 1);
     }
     state.active_at = Instant::now();
-    state.feeders[0] = Some((me, state.active_at));
+    state.enqueuers[0] = Some((me, state.active_at));
     id
 }

@@ -1,28 +1,21 @@
 //! What the program's threads do when they wait, poll or flush.
 #![forbid(unsafe_code)]
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
-use super::engine::{BELL, State, Wish, pump, state};
-use super::loans::{self, Loan};
+use super::engine::{State, WAKEUP, Wait, advance, state};
+use super::limits::{GIVE_WAY, GIVE_WAY_AFTER_ENQUEUE, GIVE_WAY_STEP, LONGEST_SLEEP};
+use super::loans::Loan;
 use super::order::Id;
-use super::threads::Thread;
-use super::{callbacks, dice, keeper, may};
+use super::{background, callbacks, choices, loans, may};
 use crate::call;
-
-const LONGEST_SLEEP: Duration = Duration::from_millis(5);
-
-/// A waiter gives way to another thread that is busy enqueueing, for at most this long in all,
-const LINGER: Duration = Duration::from_millis(20);
-/// and for this long after that thread's latest enqueue.
-const LINGER_AFTER_ENQUEUE: Duration = Duration::from_millis(4);
-const LINGER_STEP: Duration = Duration::from_micros(50);
+use crate::os::activity::Thread;
 
 /// Blocks until `targets`, which were flushed, have finished.
-pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
+pub fn wait_for(mut targets: Vec<Id>) {
     if targets.is_empty() {
         return;
     }
@@ -32,9 +25,9 @@ pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
         needed.iter().flat_map(|id| &state.commands[id].loans).for_each(Loan::must_be_there);
     }
     let me = Thread::current();
-    linger(me, &targets);
-    let wish = Wish { site: call::site("waited", name), targets: targets.clone() };
-    state().wishes.insert(me, wish);
+    give_way(me, &targets);
+    let wait = Wait { site: call::site("waited"), targets: targets.clone() };
+    state().waiters.insert(me, wait);
     let mut planned_in = None;
     drive(|state| {
         targets.retain(|id| state.commands.contains_key(id));
@@ -44,7 +37,7 @@ pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
         targets.is_empty()
     });
     let mut state = state();
-    state.wishes.remove(&me);
+    state.waiters.remove(&me);
     state.active_at = Instant::now();
     let unfinished = state.is_busy();
     if !may(Freedom::LateCallbacks) {
@@ -52,38 +45,39 @@ pub fn wait_for(name: &'static str, mut targets: Vec<Id>) {
     }
     drop(state);
     if unfinished {
-        keeper::poke();
+        background::interrupt();
     }
     callbacks::keep_up();
 }
 
 /// A thread that only waits, as a completion thread does, would otherwise get each command run before the next
 /// is enqueued, and leave nothing to reorder.
-fn linger(me: Thread, targets: &[Id]) {
+fn give_way(me: Thread, targets: &[Id]) {
     let since = Instant::now();
-    while may(Freedom::LateStart) && since.elapsed() < LINGER {
+    while may(Freedom::LateStart) && since.elapsed() < GIVE_WAY {
         let state = state();
-        let feeder = state.feeders.into_iter().flatten().find(|(thread, _)| *thread != me);
-        let Some((feeder, enqueued_at)) = feeder else { return };
+        let enqueuer = state.enqueuers.into_iter().flatten().find(|(thread, _)| *thread != me);
+        let Some((enqueuer, enqueued_at)) = enqueuer else { return };
         let open = targets.iter().any(|id| state.order.unplanned().contains(id));
-        let feeding = enqueued_at.elapsed() < LINGER_AFTER_ENQUEUE && !state.wishes.contains_key(&feeder);
-        let feeds_itself = state.feeders[0].is_some_and(|(thread, _)| thread == me);
+        let is_enqueueing =
+            enqueued_at.elapsed() < GIVE_WAY_AFTER_ENQUEUE && !state.waiters.contains_key(&enqueuer);
+        let enqueues_itself = state.enqueuers[0].is_some_and(|(thread, _)| thread == me);
         drop(state);
-        if !open || !feeding || feeds_itself || !feeder.is_running() {
+        if !open || !is_enqueueing || enqueues_itself || !enqueuer.is_running() {
             return;
         }
-        std::thread::sleep(LINGER_STEP);
+        std::thread::sleep(GIVE_WAY_STEP);
     }
 }
 
 fn drive(mut done: impl FnMut(&mut State) -> bool) {
     loop {
-        let rung = BELL.rung();
+        let seen = WAKEUP.count();
         if done(&mut state()) {
             return;
         }
-        pump();
-        BELL.sleep(rung, LONGEST_SLEEP);
+        advance();
+        WAKEUP.sleep(seen, LONGEST_SLEEP);
     }
 }
 
@@ -102,13 +96,13 @@ pub fn unblocked() {
         run_now(State::plan_flushed);
     }
     let state = state();
-    let (waiters, listeners) = (!state.wishes.is_empty(), !state.listened.is_empty());
+    let (waiters, listeners) = (!state.waiters.is_empty(), !state.listened.is_empty());
     drop(state);
     if waiters {
-        BELL.ring();
+        WAKEUP.notify();
     }
     if listeners {
-        keeper::poke();
+        background::interrupt();
     }
 }
 
@@ -122,17 +116,17 @@ pub fn poll(event: usize) -> Option<cl_int> {
     let status = if started { CL_RUNNING } else { CL_QUEUED };
     if !guard.order.unplanned().contains(&id) {
         drop(guard);
-        pump();
+        advance();
         std::thread::yield_now();
-    } else if polls > dice::polls_ignored(id) {
-        let known = guard.polled.as_ref().is_some_and(|(_, wish)| wish.targets == [id]);
+    } else if polls > choices::polls_ignored(id) {
+        let known = guard.polled.as_ref().is_some_and(|(_, wait)| wait.targets == [id]);
         let planned = guard.plan(&[id]);
         drop(guard);
         if planned {
-            keeper::poke();
+            background::interrupt();
         } else if !known {
-            let wish = Wish { site: call::site("polled", "clGetEventInfo"), targets: vec![id] };
-            state().polled = Some((Thread::current(), wish));
+            let wait = Wait { site: call::site("polled"), targets: vec![id] };
+            state().polled = Some((Thread::current(), wait));
         }
     }
     Some(status)

@@ -10,22 +10,9 @@ use std::{env, slice};
 use clinch_model::trace::{CONTENT_VARIABLE, Content, Entry};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::limits::*;
 use super::{lock, log, now, state};
 use crate::call;
-
-/// Smaller uploads are not worth avoiding.
-const SMALLEST: usize = 16 << 10;
-
-/// A larger upload is hashed in full only if its sample has been seen before.
-const ALWAYS_HASHED: usize = 1 << 20;
-
-const SAMPLES: usize = 32;
-const SAMPLE_BYTES: usize = 64;
-const MOST_REMEMBERED: usize = 1 << 16;
-
-/// The allowance starts at this many bytes or two uploads, and grows by one byte in so many nanoseconds.
-const FIRST_ALLOWANCE: u64 = 128 << 20;
-const NANOSECONDS_A_BYTE: u64 = 8;
 
 static WANTED: AtomicBool = AtomicBool::new(false);
 
@@ -43,13 +30,14 @@ pub struct Uploads {
     samples: BTreeSet<u64>,
     first: Option<u64>,
     hashed: u64,
-    /// The length of the SVM allocation at each address.
-    pub svm: BTreeMap<usize, usize>,
+    /// The length of the memory that the driver has allocated at each address.
+    pub allocations: BTreeMap<usize, usize>,
 }
 
-pub fn is_svm(address: usize) -> bool {
+/// Whether this address lies in memory that the driver has allocated.
+pub fn is_drivers(address: usize) -> bool {
     let uploads = lock(&state().uploads);
-    uploads.svm.range(..=address).next_back().is_some_and(|(start, length)| address - start < *length)
+    uploads.allocations.range(..=address).next_back().is_some_and(|(start, length)| address - start < *length)
 }
 
 /// Logs the hashes of what this call sent to the device.
@@ -57,10 +45,10 @@ pub fn is_svm(address: usize) -> bool {
 /// # Safety
 /// `address` is 0, or the start of `bytes` readable bytes.
 pub unsafe fn note(address: usize, bytes: usize) {
-    if address == 0 || bytes < SMALLEST || !WANTED.load(Relaxed) {
+    if address == 0 || bytes < SMALLEST_HASHED || !WANTED.load(Relaxed) {
         return;
     }
-    // SAFETY: the caller's promise. An earlier command may still be writing them, which only spoils the hashes.
+    // SAFETY: the bytes are readable. An earlier command may still be writing them, which only spoils the hashes.
     let sent = unsafe { slice::from_raw_parts(address as *const u8, bytes) };
     let stride = (bytes - SAMPLE_BYTES) / (SAMPLES - 1);
     let places = (0..SAMPLES).map(|index| &sent[index * stride..][..SAMPLE_BYTES]);
@@ -78,7 +66,7 @@ impl Uploads {
         }
         let suspect = !self.samples.insert(sample) || bytes <= ALWAYS_HASHED;
         let time = now();
-        let earned = (time - *self.first.get_or_insert(time)) / NANOSECONDS_A_BYTE;
+        let earned = (time - *self.first.get_or_insert(time)) / TIME_FOR_A_BYTE;
         let affordable = suspect && self.hashed < FIRST_ALLOWANCE.max(2 * bytes as u64) + earned;
         self.hashed += if affordable { bytes as u64 } else { 0 };
         affordable

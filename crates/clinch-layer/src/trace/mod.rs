@@ -1,51 +1,113 @@
-//! Records the program's calls, and when the device ran its commands.
+//! `clinch trace`, as it runs inside the program: records its calls, and when the device ran its commands.
 //!
-//! There are two halves, with the checker between them if it runs, so that its own calls are not taken for the
-//! program's. [`calls`] only takes notes. The other half is nearest the driver: it turns profiling on, gives every command an event, and
-//! hides both. Everything goes straight into a [`log`] that outlives a crash.
+//! It turns profiling on, gives every command an event, and hides both. Everything goes straight into a `log` that
+//! outlives a crash.
 
 mod calls;
 mod commands;
 mod content;
+mod limits;
 mod log;
-mod objects;
 mod pending;
 mod queues;
 
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use clinch_model::command::Setting;
+use clinch_model::trace::Entry;
 use clinch_sys::*;
 
-pub use calls::install as install_calls;
+use crate::cl::driver::{Functions, query, query_text};
+use crate::cl::{Call, Enqueue, Free, Mode, NewMemory, NewPointer, Outcome, Sent, Unknown, memory};
+use crate::os::process::{in_forked_child, now};
+use crate::{call, os};
 
-static BELOW: OnceLock<&'static Table> = OnceLock::new();
+/// The functions below the recorder.
+static NEXT: Functions = Functions::new();
 
-/// The driver's function of that name.
-macro_rules! below {
-    ($name:ident) => {
-        $crate::trace::BELOW.get().and_then(|table| table.$name).expect("every slot is filled")
-    };
-}
-use below;
-
-/// Installs the half that is nearest the driver.
-pub fn install_commands(next: &'static Table) -> Table {
+/// Starts the recorder in front of the functions in `table`.
+pub fn install(table: &mut Table) -> Option<&'static dyn Mode> {
     extern "C" fn forget_parent() {
         STATE.store(null_mut(), Ordering::Release);
     }
-    BELOW.get_or_init(|| next);
-    // SAFETY: the handler only stores to an atomic, and the layer is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
+    NEXT.set(*table);
+    in_forked_child(forget_parent);
     log::locate();
     content::locate();
-    let mut table = *next;
-    commands::install(&mut table);
-    objects::install(&mut table);
-    pending::install(&mut table);
-    queues::install(&mut table);
-    table
+    pending::install(table);
+    queues::install(table);
+    Some(&Trace)
+}
+
+struct Trace;
+
+impl Mode for Trace {
+    unsafe fn call(&self, call: &Call, pass: &mut dyn FnMut() -> Outcome) -> Outcome {
+        calls::record(call, pass)
+    }
+
+    unsafe fn enqueue(&self, command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -> Sent {
+        // SAFETY: the arguments are the program's.
+        unsafe { commands::enqueue(command, send) }
+    }
+
+    unsafe fn create_memory(&self, request: NewMemory, make: &dyn Fn(NewMemory) -> cl_mem) -> cl_mem {
+        let (handle, host) = (make(request) as usize, request.host as usize);
+        // SAFETY: the object is new, and with that flag the driver has just copied its bytes from `host`.
+        os::catch(|| unsafe {
+            if handle == 0 {
+                return;
+            }
+            let bytes = request.size.or_else(|| query!(clGetMemObjectInfo(handle), CL_MEM_SIZE)).unwrap_or(0);
+            let image = request.size.map_or_else(|| memory::facts(handle, None).image, |_| None);
+            log::write(&Entry::Memory {
+                thread: call::thread(),
+                handle,
+                bytes,
+                pixel: image.map_or(0, |it| it.pixel),
+            });
+            if request.flags & CL_MEM_COPY_HOST_PTR != 0 && image.is_none() && !content::is_drivers(host) {
+                content::note(host, bytes);
+            }
+        });
+        handle as cl_mem
+    }
+
+    unsafe fn kernel_created(&self, kernel: cl_kernel, _: Option<cl_kernel>) {
+        // SAFETY: the kernel is new.
+        let name = unsafe { query_text!(clGetKernelInfo(kernel), CL_KERNEL_FUNCTION_NAME) };
+        os::catch(|| log::write(&Entry::Kernel { handle: kernel as usize, name: log::shortened(name) }));
+    }
+
+    unsafe fn set(&self, _: cl_kernel, _: Setting, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        pass()
+    }
+
+    unsafe fn allocate(&self, request: NewPointer, allocate: &dyn Fn(usize) -> usize) -> usize {
+        let (handle, bytes) = (allocate(request.size), request.size);
+        if handle != 0 {
+            lock(&state().uploads).allocations.insert(handle, bytes);
+            os::catch(|| log::write(&Entry::Memory { thread: call::thread(), handle, bytes, pixel: 0 }));
+        }
+        handle
+    }
+
+    unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
+        lock(&state().uploads).allocations.remove(&request.pointer);
+        os::catch(|| log::write(&Entry::Freed { thread: call::thread(), handle: request.pointer }));
+        free()
+    }
+
+    fn unknown(&self, what: Unknown) {
+        match what {
+            Unknown::Allocation => content::give_up(),
+            Unknown::Command => {
+                os::catch(|| log::write(&Entry::Unseen { function: call::name().into() }));
+            }
+        }
+    }
 }
 
 /// What one process knows. No lock here is held during a call to the driver.
@@ -72,53 +134,4 @@ fn state() -> &'static State {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Nanoseconds on the clock that all processes share.
-fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` may be written.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-type Query = unsafe extern "system" fn(*mut c_void, cl_uint, usize, *mut c_void, *mut usize) -> cl_int;
-
-/// Asks a `clGet*Info` function for an integer or a handle.
-///
-/// # Safety
-/// `handle` is alive, and of the kind that `query` takes.
-unsafe fn number<T: Default>(query: Query, handle: usize, name: cl_uint) -> Option<T> {
-    let mut answer = T::default();
-    // SAFETY: the caller's promise, and `answer` is as large as is stated.
-    (unsafe { query(handle as _, name, size_of::<T>(), (&raw mut answer).cast(), null_mut()) } == CL_SUCCESS)
-        .then_some(answer)
-}
-
-/// Asks a `clGet*Info` function for a name, of which it gives the start.
-///
-/// # Safety
-/// As for [`number`].
-unsafe fn text(query: Query, handle: usize, name: cl_uint) -> String {
-    const LONGEST: usize = 1024;
-    let mut length = 0;
-    // SAFETY: the caller's promise, and `answer` is as large as is stated.
-    let answer = unsafe {
-        query(handle as _, name, 0, null_mut(), &mut length);
-        let mut answer = vec![0u8; length];
-        query(handle as _, name, length, answer.as_mut_ptr().cast(), null_mut());
-        answer
-    };
-    String::from_utf8_lossy(&answer[..length.min(LONGEST)]).trim_end_matches(['\0', ' ']).into()
-}
-
-/// The handles in an array of the program's, as many as an entry has room for.
-///
-/// # Safety
-/// `list` is null or holds `count` handles.
-unsafe fn handles(count: cl_uint, list: *const *mut c_void) -> Vec<usize> {
-    const MOST: usize = 1 << 16;
-    let count = if list.is_null() { 0 } else { MOST.min(count as usize) };
-    // SAFETY: the caller's promise.
-    (0..count).map(|index| unsafe { list.add(index).read() } as usize).collect()
 }

@@ -10,18 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use clinch_model::trace::{DeviceTimes, Entry};
 use clinch_sys::*;
 
-use super::calls::is_programs;
-use super::{below, handles, lock, log, now, number, state};
-use crate::{call, guard};
-
-/// While the program only enqueues, events are looked at this often.
-const SWEEP_NANOSECONDS: u64 = 200_000;
-
-/// How many unfinished commands of an out-of-order queue one sweep looks past.
-const OUT_OF_ORDER_MISSES: usize = 8;
+use super::limits::{OUT_OF_ORDER_MISSES, SWEEP_PERIOD};
+use super::{NEXT, lock, log, now, state};
+use crate::cl::arrays::words;
+use crate::cl::driver::{query, status_of};
+use crate::{call, os};
 
 /// Set once the program waits for a context to die, which an event that is held here would put off.
-static PROMPTLY: AtomicBool = AtomicBool::new(false);
+static RELEASES_PROMPTLY: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 pub struct Pending {
@@ -49,20 +45,20 @@ pub unsafe fn add(queue: usize, out_of_order: bool, event: cl_event, waited: boo
         log::write(&Entry::Finished { number, status: CL_COMPLETE, times: None });
         return;
     }
-    let promptly = PROMPTLY.load(Relaxed);
-    // SAFETY: the caller's promise. Once it is in the list another thread may release it, hence one more reference.
-    let kept = promptly && unsafe { below!(clRetainEvent)(event) } == CL_SUCCESS;
+    let promptly = RELEASES_PROMPTLY.load(Relaxed);
+    // SAFETY: the caller's reference keeps the event alive. Once it is in the list another thread may release it, hence one more reference.
+    let kept = promptly && unsafe { NEXT.clRetainEvent(event) } == CL_SUCCESS;
     let due = {
         let mut pending = lock(&state().pending);
         let held = Held { event: event as usize, number };
         pending.queues.entry((queue, out_of_order)).or_default().push_back(held);
-        now().saturating_sub(pending.swept) > SWEEP_NANOSECONDS
+        now().saturating_sub(pending.swept) > SWEEP_PERIOD
     };
     if kept {
         // SAFETY: the reference taken above is given up last.
         unsafe {
-            below!(clSetEventCallback)(event, CL_COMPLETE, Some(on_completion), null_mut());
-            below!(clReleaseEvent)(event);
+            NEXT.clSetEventCallback(event, CL_COMPLETE, Some(on_completion), null_mut());
+            NEXT.clReleaseEvent(event);
         }
     }
     if waited || due {
@@ -72,12 +68,12 @@ pub unsafe fn add(queue: usize, out_of_order: bool, event: cl_event, waited: boo
 
 /// Logs and lets go of the commands that are over, as far as they are quickly found.
 pub fn sweep() {
-    guard::catch(|| sweep_past(OUT_OF_ORDER_MISSES));
+    os::catch(|| sweep_past(OUT_OF_ORDER_MISSES));
 }
 
 /// Logs and lets go of every command that is over.
 pub fn sweep_all() {
-    guard::catch(|| sweep_past(usize::MAX));
+    os::catch(|| sweep_past(usize::MAX));
 }
 
 fn sweep_past(most_misses: usize) {
@@ -92,7 +88,7 @@ fn sweep_past(most_misses: usize) {
         let mut misses = 0;
         for _ in 0..length {
             let Some(held) = lock(pending).queues.get_mut(&key).and_then(VecDeque::pop_front) else { break };
-            let Some(held) = held.settle() else { continue };
+            let Some(held) = held.finish() else { continue };
             let mut pending = lock(pending);
             let list = pending.queues.entry(key).or_default();
             if out_of_order {
@@ -110,15 +106,14 @@ fn sweep_past(most_misses: usize) {
 
 impl Held {
     /// Logs the command and releases its event if it is over, and otherwise gives it back.
-    fn settle(self) -> Option<Held> {
+    fn finish(self) -> Option<Held> {
         // SAFETY: a reference is held until the last call.
         unsafe {
-            let status = number(below!(clGetEventInfo), self.event, CL_EVENT_COMMAND_EXECUTION_STATUS);
-            let status = status.unwrap_or(CL_INVALID_EVENT);
+            let status = status_of(self.event).unwrap_or(CL_INVALID_EVENT);
             if status > CL_COMPLETE {
                 return Some(self);
             }
-            let time = |name| number(below!(clGetEventProfilingInfo), self.event, name);
+            let time = |name| query!(clGetEventProfilingInfo(self.event), name);
             let times = (status == CL_COMPLETE).then(|| {
                 Some(DeviceTimes {
                     queued: time(CL_PROFILING_COMMAND_QUEUED)?,
@@ -127,7 +122,7 @@ impl Held {
                 })
             });
             log::write(&Entry::Finished { number: self.number, status, times: times.flatten() });
-            below!(clReleaseEvent)(self.event as _);
+            NEXT.clReleaseEvent(self.event as _);
         }
         None
     }
@@ -140,7 +135,7 @@ pub fn install(table: &mut Table) {
     table.clGetContextInfo = Some(context_info);
     table.clReleaseCommandQueue = Some(release_queue);
     table.clReleaseContext = Some(release_context);
-    table.clSetContextDestructorCallback = Some(on_context_death);
+    table.clSetContextDestructorCallback = Some(set_context_destructor);
 }
 
 /// Sweeps before a wait, while the device is busy anyway, so that little is left for afterwards.
@@ -153,18 +148,16 @@ fn around(wait: impl FnOnce() -> cl_int) -> cl_int {
 
 unsafe extern "system" fn finish(queue: cl_command_queue) -> cl_int {
     // SAFETY: the program's argument.
-    around(|| unsafe { below!(clFinish)(queue) })
+    around(|| unsafe { NEXT.clFinish(queue) })
 }
 
 unsafe extern "system" fn wait_for_events(count: cl_uint, events: *const cl_event) -> cl_int {
     // SAFETY: the program's arguments.
     unsafe {
-        if is_programs("clWaitForEvents") {
-            guard::catch(|| {
-                log::write(&Entry::Awaits { thread: call::thread(), events: handles(count, events) })
-            });
-        }
-        around(|| below!(clWaitForEvents)(count, events))
+        os::catch(|| {
+            log::write(&Entry::Awaits { thread: call::thread(), events: log::events(words(events, count)) })
+        });
+        around(|| NEXT.clWaitForEvents(count, events))
     }
 }
 
@@ -177,7 +170,7 @@ unsafe extern "system" fn event_info(
 ) -> cl_int {
     // SAFETY: the program's arguments. Both answers that are touched are 32 bits wide.
     unsafe {
-        let status = below!(clGetEventInfo)(event, name, size, value, size_ret);
+        let status = NEXT.clGetEventInfo(event, name, size, value, size_ret);
         let answer = value.cast::<cl_int>();
         let held =
             || lock(&state().pending).queues.values().flatten().any(|held| held.event == event as usize);
@@ -203,27 +196,27 @@ unsafe extern "system" fn context_info(
         sweep_all();
     }
     // SAFETY: the program's arguments.
-    unsafe { below!(clGetContextInfo)(context, name, size, value, size_ret) }
+    unsafe { NEXT.clGetContextInfo(context, name, size, value, size_ret) }
 }
 
 unsafe extern "system" fn release_queue(queue: cl_command_queue) -> cl_int {
     sweep();
     // SAFETY: the program's argument.
-    unsafe { below!(clReleaseCommandQueue)(queue) }
+    unsafe { NEXT.clReleaseCommandQueue(queue) }
 }
 
 unsafe extern "system" fn release_context(context: cl_context) -> cl_int {
     sweep();
     // SAFETY: the program's argument.
-    unsafe { below!(clReleaseContext)(context) }
+    unsafe { NEXT.clReleaseContext(context) }
 }
 
-unsafe extern "system" fn on_context_death(
+unsafe extern "system" fn set_context_destructor(
     context: cl_context,
     notify: Option<unsafe extern "system" fn(cl_context, *mut c_void)>,
     data: *mut c_void,
 ) -> cl_int {
-    PROMPTLY.store(true, Relaxed);
+    RELEASES_PROMPTLY.store(true, Relaxed);
     // SAFETY: the program's arguments.
-    unsafe { below!(clSetContextDestructorCallback)(context, notify, data) }
+    unsafe { NEXT.clSetContextDestructorCallback(context, notify, data) }
 }

@@ -7,8 +7,9 @@ use std::sync::Once;
 use clinch_model::trace::Entry;
 use clinch_sys::*;
 
-use super::{below, lock, log, number, pending, state, text};
-use crate::{exit, guard};
+use super::{NEXT, lock, log, pending, state};
+use crate::cl::driver::{QueueFacts, amend, answer, query, query_text};
+use crate::{exit, os};
 
 /// An entry stays until its handle is reused, because events outlive the program's hold on their queue.
 pub type Queues = BTreeMap<usize, Queue>;
@@ -33,7 +34,7 @@ pub fn install(table: &mut Table) {
 /// `queue` is alive.
 pub unsafe fn introduce(queue: usize) -> bool {
     let known = lock(&state().queues).get(&queue).map(|known| known.out_of_order);
-    // SAFETY: the caller's promise.
+    // SAFETY: the queue is alive.
     known.unwrap_or_else(|| unsafe { register(queue, None) })
 }
 
@@ -43,16 +44,13 @@ unsafe fn register(handle: usize, hidden: Option<Vec<cl_queue_properties>>) -> b
     // The driver is running by now, so this comes before its teardown.
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| exit::first(pending::sweep_all));
-    let (of_queue, of_device) = (below!(clGetCommandQueueInfo), below!(clGetDeviceInfo));
-    // SAFETY: the caller's promise, and a queue keeps its device alive.
+    // SAFETY: the queue is alive, and keeps its device alive.
     unsafe {
-        let flags: cl_bitfield = number(of_queue, handle, CL_QUEUE_PROPERTIES).unwrap_or(0);
-        let out_of_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
-        if let Some(device) = number(of_queue, handle, CL_QUEUE_DEVICE) {
-            let name = text(of_device, device, CL_DEVICE_NAME);
-            let shares_memory = number(of_device, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(CL_TRUE);
-            log::write(&Entry::Queue { handle, out_of_order, device, name, shares_memory });
-        }
+        let Some(facts @ QueueFacts { device, .. }) = QueueFacts::of(handle) else { return false };
+        let (out_of_order, name) =
+            (facts.is_out_of_order(), log::shortened(query_text!(clGetDeviceInfo(device), CL_DEVICE_NAME)));
+        let shares_memory = query!(clGetDeviceInfo(device), CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(CL_TRUE);
+        log::write(&Entry::Queue { handle, out_of_order, device, name, shares_memory });
         lock(&state().queues).insert(handle, Queue { out_of_order, hidden });
         out_of_order
     }
@@ -72,7 +70,7 @@ unsafe fn profiled(
     let (queue, hidden) = if added.is_null() { (make(false), None) } else { (added, Some(asked)) };
     if !queue.is_null() {
         // SAFETY: it was just made.
-        guard::catch(|| unsafe { register(queue as usize, hidden) });
+        os::catch(|| unsafe { register(queue as usize, hidden) });
     }
     queue
 }
@@ -87,7 +85,7 @@ unsafe extern "system" fn create(
     unsafe {
         profiled(flags, Vec::new(), |add| {
             let flags = if add { flags | CL_QUEUE_PROFILING_ENABLE } else { flags };
-            below!(clCreateCommandQueue)(context, device, flags, status)
+            NEXT.clCreateCommandQueue(context, device, flags, status)
         })
     }
 }
@@ -113,7 +111,7 @@ unsafe extern "system" fn create_with_properties(
         let sound = pairs().filter(|pair| pair[0] == FLAGS).count() < 2;
         profiled(flags, asked.clone(), |add| {
             let list = if add && sound { changed.as_ptr() } else { properties };
-            below!(clCreateCommandQueueWithProperties)(context, device, list, status)
+            NEXT.clCreateCommandQueueWithProperties(context, device, list, status)
         })
     }
 }
@@ -122,13 +120,8 @@ fn hidden(queue: usize) -> Option<Vec<cl_queue_properties>> {
     lock(&state().queues).get(&queue)?.hidden.clone()
 }
 
-/// # Safety
-/// `flags` is null or holds a queue's flags.
-unsafe fn hide_flag(flags: *mut cl_bitfield) {
-    if !flags.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe { flags.write_unaligned(flags.read_unaligned() & !CL_QUEUE_PROFILING_ENABLE) }
-    }
+fn without_profiling(flags: cl_bitfield) -> cl_bitfield {
+    flags & !CL_QUEUE_PROFILING_ENABLE
 }
 
 unsafe extern "system" fn queue_info(
@@ -138,7 +131,10 @@ unsafe extern "system" fn queue_info(
     value: *mut c_void,
     size_ret: *mut usize,
 ) -> cl_int {
-    let ask = below!(clGetCommandQueueInfo);
+    // SAFETY: the arguments are the program's, or ask only for a size.
+    let ask = |queue, name, size, value, used| unsafe {
+        NEXT.clGetCommandQueueInfo(queue, name, size, value, used)
+    };
     // Some drivers count events among a queue's references.
     if name == CL_QUEUE_REFERENCE_COUNT {
         pending::sweep_all();
@@ -149,24 +145,14 @@ unsafe extern "system" fn queue_info(
             (CL_QUEUE_PROPERTIES, Some(_)) => {
                 let status = ask(queue, name, size, value, size_ret);
                 if status == CL_SUCCESS {
-                    hide_flag(value.cast());
+                    amend(value, without_profiling);
                 }
                 status
             }
             (CL_QUEUE_PROPERTIES_ARRAY, Some(asked))
                 if ask(queue, name, 0, null_mut(), &mut 0) == CL_SUCCESS =>
             {
-                let bytes = size_of_val(&asked[..]);
-                if !value.is_null() {
-                    if size < bytes {
-                        return CL_INVALID_VALUE;
-                    }
-                    value.cast::<u8>().copy_from(asked.as_ptr().cast(), bytes);
-                }
-                if let Some(size_ret) = size_ret.as_mut() {
-                    *size_ret = bytes;
-                }
-                CL_SUCCESS
+                answer(&asked, size, value, size_ret)
             }
             _ => ask(queue, name, size, value, size_ret),
         }
@@ -180,13 +166,13 @@ unsafe extern "system" fn set_property(
     before: *mut cl_command_queue_properties,
 ) -> cl_int {
     // SAFETY: the program's arguments.
-    let status = unsafe { below!(clSetCommandQueueProperty)(queue, flags, enable, before) };
+    let status = unsafe { NEXT.clSetCommandQueueProperty(queue, flags, enable, before) };
     if status == CL_SUCCESS
         && let Some(known) = lock(&state().queues).get_mut(&(queue as usize))
         && known.hidden.is_some()
     {
         // SAFETY: the driver has just written the old flags there.
-        unsafe { hide_flag(before) };
+        unsafe { amend(before.cast(), without_profiling) };
         known.hidden.take_if(|_| flags & CL_QUEUE_PROFILING_ENABLE != 0);
     }
     status
@@ -201,9 +187,9 @@ unsafe extern "system" fn profiling_info(
 ) -> cl_int {
     // SAFETY: the program's arguments.
     unsafe {
-        if number(below!(clGetEventInfo), event as usize, CL_EVENT_COMMAND_QUEUE).and_then(hidden).is_some() {
+        if query!(clGetEventInfo(event), CL_EVENT_COMMAND_QUEUE).and_then(hidden).is_some() {
             return CL_PROFILING_INFO_NOT_AVAILABLE;
         }
-        below!(clGetEventProfilingInfo)(event, name, size, value, size_ret)
+        NEXT.clGetEventProfilingInfo(event, name, size, value, size_ret)
     }
 }

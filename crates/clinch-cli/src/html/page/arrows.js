@@ -37,7 +37,7 @@ function drawEnqueue(pen, command, hue) {
 }
 
 function drawDependencies(pen, visible) {
-  const rows = visible.filter((lane) => lane.order[1] !== null).flatMap((lane) => lane.rows);
+  const rows = visible.filter((track) => track.order[1] !== null).flatMap((track) => track.rows);
   const ranges = rows.map((row) => within(row, view.from, view.to));
   if (ranges.reduce((sum, [first, end]) => sum + end - first, 0) > MOST_ARROWS) return;
   const commands = new Set(rows.flatMap((row, index) => row.slice(...ranges[index])));

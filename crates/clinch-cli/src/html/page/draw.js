@@ -1,4 +1,4 @@
-// Draws the lanes. The work for a frame depends on the pixels, not on the number of items.
+// Draws the tracks. The work for a frame depends on the pixels, not on the number of items.
 
 const FONT = "12px system-ui, sans-serif";
 const BOLD_FONT = `600 ${FONT}`;
@@ -69,10 +69,10 @@ function drawDiamond(pen, { left, middle }, hue, outline) {
   pen.stroke();
 }
 
-function drawGap(pen, lane, gap) {
+function drawGap(pen, track, gap) {
   const [left, right] = gap.map((time) => clamp(xOf(view.axis.position(time)), GUTTER, GUTTER + view.width));
   if (left === right) return;
-  const [top, height] = [lane.top + LANE_MARGIN + 1, lane.height - 2 * LANE_MARGIN - 2];
+  const [top, height] = [track.top + TRACK_MARGIN + 1, track.height - 2 * TRACK_MARGIN - 2];
   pen.save();
   pen.beginPath();
   pen.rect(left, top, Math.max(right - left, 1), height);
@@ -102,20 +102,20 @@ function ticks() {
   return found;
 }
 
-function drawLanes(pen, visible, rulings, height) {
+function drawTracks(pen, visible, rulings, height) {
   const right = GUTTER + view.width;
   for (const { x } of rulings) rectangle(pen, "panel", x, byId("scroller").scrollTop, 1, height);
-  for (const lane of visible) {
-    rectangle(pen, "line", 0, lane.top + lane.height - 0.5, right, 0.5);
-    if (lane.heads) {
-      rectangle(pen, "panel", 0, lane.top - GROUP, right, GROUP);
+  for (const track of visible) {
+    rectangle(pen, "line", 0, track.top + track.height - 0.5, right, 0.5);
+    if (track.heads) {
+      rectangle(pen, "panel", 0, track.top - GROUP, right, GROUP);
       pen.font = BOLD_FONT;
-      write(pen, "ink", lane.group, 16, lane.top - GROUP / 2 + 1, right - 32);
+      write(pen, "ink", track.group, 16, track.top - GROUP / 2 + 1, right - 32);
       pen.font = FONT;
     }
-    const middle = lane.top + LANE_MARGIN + ROW / 2;
-    write(pen, "ink", lane.name, 16, lane.out_of_order ? middle - 6 : middle, GUTTER - 20);
-    if (lane.out_of_order) write(pen, "faint", "out of order", 16, middle + 8, GUTTER - 20);
+    const middle = track.top + TRACK_MARGIN + ROW / 2;
+    write(pen, "ink", track.name, 16, track.out_of_order ? middle - 6 : middle, GUTTER - 20);
+    if (track.out_of_order) write(pen, "faint", "out of order", 16, middle + 8, GUTTER - 20);
   }
 }
 
@@ -126,21 +126,21 @@ function drawTimeline() {
   canvas.style.height = `${height}px`;
   view.width = Math.max(1, canvas.clientWidth - GUTTER);
   const pen = prepare(canvas);
-  const visible = view.lanes.filter((lane) => lane.top + lane.height > top && lane.top - GROUP < top + height);
+  const visible = view.tracks.filter((track) => track.top + track.height > top && track.top - GROUP < top + height);
   const rulings = ticks();
 
   pen.save();
   pen.translate(0, -top);
-  drawLanes(pen, visible, rulings, height);
+  drawTracks(pen, visible, rulings, height);
   pen.beginPath();
   pen.rect(GUTTER, top, view.width, height);
   pen.clip();
   pen.globalAlpha = view.entry && page.tool === "check" ? 0.6 : 1;
   const pixel = (view.to - view.from) / view.width;
-  for (const lane of visible) {
-    for (const gap of lane.gaps) drawGap(pen, lane, gap);
-    const rowAt = (y) => Math.max(0, Math.floor((y - lane.top) / ROW));
-    for (const row of lane.rows.slice(Math.max(0, rowAt(top) - 1), rowAt(top + height) + 1)) {
+  for (const track of visible) {
+    for (const gap of track.gaps) drawGap(pen, track, gap);
+    const rowAt = (y) => Math.max(0, Math.floor((y - track.top) / ROW));
+    for (const row of track.rows.slice(Math.max(0, rowAt(top) - 1), rowAt(top + height) + 1)) {
       eachVisible(row, view.from, view.to, pixel, (item) => drawItem(pen, item));
     }
   }
@@ -169,9 +169,9 @@ function drawOverview() {
   const x = (place) => (place / length) * width;
   const key = [name, canvas.width, colour("paper")].join();
   if (overviewCache.key !== key && canvas.width) {
-    for (const lane of usedLanes) {
-      for (const [from, to] of lane.gaps) rectangle(pen, "line", x(position(from)), 3, x(position(to) - position(from)), 23);
-      for (const row of lane.rows) {
+    for (const track of usedTracks) {
+      for (const [from, to] of track.gaps) rectangle(pen, "line", x(position(from)), 3, x(position(to) - position(from)), 23);
+      for (const row of track.rows) {
         eachVisible(row, 0, length, length / width, (item) => {
           const style = styleOf(item);
           const band = !style.kind ? 0 : style.kind === "kernel" ? 1 : 2;

@@ -51,7 +51,7 @@ function listenToTimeline(canvas) {
   canvas.addEventListener("pointermove", showTooltip);
   canvas.addEventListener("pointerleave", () => (byId("tooltip").hidden = true));
   const wheel = (event) => {
-    // Over the names, the wheel scrolls the lanes as usual.
+    // Over the names, the wheel scrolls the tracks as usual.
     if (event.offsetX < GUTTER) return;
     event.preventDefault();
     byId("tooltip").hidden = true;
@@ -73,7 +73,7 @@ function listenToOverview(canvas) {
 /** Chooses the neighbour of the chosen item, or pans if there is none. */
 function step(direction) {
   if (view.item === null) return pan(0.2 * direction);
-  const row = lanes[items.lane[view.item]].rows[items.row[view.item]];
+  const row = tracks[items.track[view.item]].rows[items.row[view.item]];
   const item = row[row.indexOf(view.item) + direction] ?? view.item;
   chooseItem(item);
   const [from, to] = [view.axis.start[item], view.axis.end[item]];

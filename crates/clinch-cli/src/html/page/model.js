@@ -1,14 +1,14 @@
 // The data, as columns. An item is a call or a command, and is known by its place in them: calls come first.
 
 const page = JSON.parse(byId("data").textContent);
-const { lanes, styles } = page.timeline;
+const { tracks, styles } = page.timeline;
 const callCount = page.timeline.calls.length;
 const itemCount = callCount + page.timeline.commands.length;
 
 const items = {
   start: new Float64Array(itemCount),
   end: new Float64Array(itemCount),
-  lane: new Int32Array(itemCount),
+  track: new Int32Array(itemCount),
   row: new Int32Array(itemCount),
   style: new Int32Array(itemCount),
   stack: new Int32Array(itemCount),
@@ -35,29 +35,29 @@ function callAt(ordinal) {
 }
 
 function loadItems({ calls, commands, edges, gaps }) {
-  for (const lane of lanes) Object.assign(lane, { rows: [], gaps: [] });
-  const put = (item, lane, row, style, stack, start, duration) => {
-    items.lane[item] = lane;
+  for (const track of tracks) Object.assign(track, { rows: [], gaps: [] });
+  const put = (item, track, row, style, stack, start, duration) => {
+    items.track[item] = track;
     items.row[item] = row;
     items.style[item] = style;
     items.stack[item] = stack;
     items.start[item] = start;
     items.end[item] = start + duration;
-    while (lanes[lane].rows.length <= row) lanes[lane].rows.push([]);
-    lanes[lane].rows[row].push(item);
+    while (tracks[track].rows.length <= row) tracks[track].rows.push([]);
+    tracks[track].rows[row].push(item);
   };
   let ordinal = 0;
   let start = 0;
-  calls.forEach(([skip, lane, depth, style, stack, delay, duration], call) => {
+  calls.forEach(([skip, track, depth, style, stack, delay, duration], call) => {
     items.ordinal[call] = ordinal += skip;
-    put(call, lane, depth, style, stack, (start += delay), duration);
+    put(call, track, depth, style, stack, (start += delay), duration);
   });
-  commands.forEach(([call, lane, row, style, delay, duration], index) => {
-    put(callCount + index, lane, row, style, items.stack[call], items.start[call] + delay, duration);
+  commands.forEach(([call, track, row, style, delay, duration], index) => {
+    put(callCount + index, track, row, style, items.stack[call], items.start[call] + delay, duration);
     items.partner[call] = callCount + index;
     items.partner[callCount + index] = call;
   });
-  for (const row of lanes.flatMap((lane) => lane.rows)) {
+  for (const row of tracks.flatMap((track) => track.rows)) {
     row.sort((a, b) => items.start[a] - items.start[b] || items.end[a] - items.end[b]);
   }
   const link = (map, key, value) => (map.get(key) ?? map.set(key, []).get(key)).push(value);
@@ -65,7 +65,7 @@ function loadItems({ calls, commands, edges, gaps }) {
     link(awaited, to, from);
     link(waiters, from, to);
   }
-  for (const [lane, from, to] of gaps) lanes[lane].gaps.push([from, to]);
+  for (const [track, from, to] of gaps) tracks[track].gaps.push([from, to]);
 }
 loadItems(page.timeline);
 
@@ -73,19 +73,19 @@ loadItems(page.timeline);
 for (const mark of page.entries.flatMap((entry) => entry.marks)) {
   const call = mark.spot ? callAt(mark.spot.call) : null;
   if (call === null) continue;
-  const [lane, time] = mark.spot.between ?? [];
-  mark.at = mark.spot.between ? { item: null, lane, time } : { item: withPartner(call).at(-1) };
+  const [track, time] = mark.spot.between ?? [];
+  mark.at = mark.spot.between ? { item: null, track, time } : { item: withPartner(call).at(-1) };
 }
 
-/** The lanes that have anything, in the order in which they are listed. */
-const usedLanes = lanes
-  .filter((lane) => lane.rows.length || lane.gaps.length)
+/** The tracks that have anything, in the order in which they are listed. */
+const usedTracks = tracks
+  .filter((track) => track.rows.length || track.gaps.length)
   .sort(({ order: a }, { order: b }) => a[0] - b[0] || (a[1] ?? -1) - (b[1] ?? -1) || a[2] - b[2]);
 
 /** Every moment at which something begins or ends, in order. */
 function moments() {
   const bare = page.entries.flatMap((entry) => entry.marks.map((mark) => mark.at?.time ?? 0));
-  const others = [0, 1, ...bare, ...lanes.flatMap((lane) => lane.gaps.flat())];
+  const others = [0, 1, ...bare, ...tracks.flatMap((track) => track.gaps.flat())];
   const all = new Float64Array(2 * itemCount + others.length);
   all.set(items.start);
   all.set(items.end, itemCount);
@@ -102,7 +102,7 @@ function interpolate(from, to, value) {
 // An axis gives each time a position. `start` and `end` are those of the items.
 
 function realAxis() {
-  const ends = lanes.flatMap((lane) => lane.gaps.map(([, end]) => end));
+  const ends = tracks.flatMap((track) => track.gaps.map(([, end]) => end));
   const length = ends.reduce((a, b) => Math.max(a, b), items.end.reduce((a, b) => Math.max(a, b), 1));
   const same = (time) => time;
   return { name: "real", start: items.start, end: items.end, length, finest: 100, position: same, time: same };

@@ -4,7 +4,7 @@ const MOST_LINKS = 12;
 const MOST_ROWS = 12;
 const HINT =
   "Scroll to zoom and drag to pan, or use W, A, S and D. Click a call or a command for its source; the arrow keys then " +
-  "step along its lane, and F brings it into sight. Arrows show what waited for what, once few commands are in sight.";
+  "step along its track, and F brings it into sight. Arrows show what waited for what, once few commands are in sight.";
 
 const placeOf = (stack) => page.stacks[stack][0]?.place ?? "";
 
@@ -52,7 +52,7 @@ function facts(item) {
   const dimensions = style.items.filter((size, index) => index === 0 || style.items.slice(index).some((n) => n > 1));
   const moves = style.bytes && style.timed && duration && style.kind !== "map";
   return [
-    lanes[items.lane[item]].name,
+    tracks[items.track[item]].name,
     style.timed ? `${durationText(duration)} from ${momentText(items.start[item], 100)}` : !style.trouble && "no times from the driver",
     style.count > 1 && `${countText(style.count)} calls`,
     style.bytes && bytesText(style.bytes),
@@ -64,7 +64,7 @@ function facts(item) {
 }
 
 function itemLinks(heading, list = []) {
-  const link = (item) => button(".link", () => goTo(item), `${styleOf(item).name} on ${lanes[items.lane[item]].name}`);
+  const link = (item) => button(".link", () => goTo(item), `${styleOf(item).name} on ${tracks[items.track[item]].name}`);
   const more = list.length > MOST_LINKS && `, and ${list.length - MOST_LINKS} more`;
   return list.length > 0 && make("p", make("span.faint", `${heading} `), joined(list.slice(0, MOST_LINKS).map(link), ", "), more);
 }

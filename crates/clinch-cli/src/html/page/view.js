@@ -1,13 +1,13 @@
-// What is in sight: the stretch of the axis, the lanes, and what is chosen.
+// What is in sight: the stretch of the axis, the tracks, and what is chosen.
 
 const GUTTER = 104;
 const RULER = 24;
 const GROUP = 22;
 const ROW = 26;
-const LANE_MARGIN = 7;
+const TRACK_MARGIN = 7;
 
-/** With more lanes than this, only those that have something in or near sight are listed. */
-const FEW_LANES = 8;
+/** With more tracks than this, only those that have something in or near sight are listed. */
+const FEW_TRACKS = 8;
 
 const view = {
   axis: axisNamed(page.tool === "check" ? "steps" : "real"),
@@ -17,8 +17,8 @@ const view = {
   width: 1,
   entry: null,
   item: null,
-  /** The lanes that are listed, each of which has a `top` and a `height`. */
-  lanes: [],
+  /** The tracks that are listed, each of which has a `top` and a `height`. */
+  tracks: [],
 };
 
 const xOf = (position) => GUTTER + ((position - view.from) * view.width) / (view.to - view.from);
@@ -30,48 +30,48 @@ function within(row, from, to) {
   return [first, firstWhere(row.length, (index) => view.axis.start[row[index]] > to, first)];
 }
 
-function inSight(lane) {
+function inSight(track) {
   const { position } = view.axis;
   const has = ([first, end]) => first < end;
-  // Looking well to both sides keeps lanes from coming and going with each small pan.
+  // Looking well to both sides keeps tracks from coming and going with each small pan.
   const reach = 3 * (view.to - view.from);
   const [left, right] = [view.from - reach, view.to + reach];
   return (
-    lane.rows.some((row) => has(within(row, left, right))) ||
-    lane.gaps.some(([from, to]) => position(to) >= left && position(from) <= right) ||
-    view.entry?.marks.some((mark) => lanes[mark.at?.lane] === lane)
+    track.rows.some((row) => has(within(row, left, right))) ||
+    track.gaps.some(([from, to]) => position(to) >= left && position(from) <= right) ||
+    view.entry?.marks.some((mark) => tracks[mark.at?.track] === track)
   );
 }
 
-/** Gives the lanes their places, and returns the height of them all. */
+/** Gives the tracks their places, and returns the height of them all. */
 function arrange() {
-  for (const lane of view.lanes) lane.top = undefined;
-  view.lanes = usedLanes.length > FEW_LANES ? usedLanes.filter(inSight) : usedLanes;
+  for (const track of view.tracks) track.top = undefined;
+  view.tracks = usedTracks.length > FEW_TRACKS ? usedTracks.filter(inSight) : usedTracks;
   let top = RULER;
-  view.lanes.forEach((lane, index) => {
-    const above = view.lanes[index - 1]?.order;
-    lane.heads = above?.[0] !== lane.order[0] || above?.[1] !== lane.order[1];
-    lane.top = top += lane.heads ? GROUP : 0;
-    top += lane.height = Math.max(1, lane.rows.length) * ROW + 2 * LANE_MARGIN;
+  view.tracks.forEach((track, index) => {
+    const above = view.tracks[index - 1]?.order;
+    track.heads = above?.[0] !== track.order[0] || above?.[1] !== track.order[1];
+    track.top = top += track.heads ? GROUP : 0;
+    top += track.height = Math.max(1, track.rows.length) * ROW + 2 * TRACK_MARGIN;
   });
   return Math.max(top, RULER + GROUP + ROW);
 }
 
-/** The rectangle of an item or a bare moment, or null if its lane is not listed. */
-function boxOf({ item, lane, time }) {
+/** The rectangle of an item or a bare moment, or null if its track is not listed. */
+function boxOf({ item, track, time }) {
   const bare = item === null;
-  const { top } = lanes[bare ? lane : items.lane[item]];
+  const { top } = tracks[bare ? track : items.track[item]];
   if (top === undefined) return null;
   const [from, to] = bare ? [view.axis.position(time)] : [view.axis.start[item], view.axis.end[item]];
-  const y = top + LANE_MARGIN + (bare ? 0 : items.row[item]) * ROW;
+  const y = top + TRACK_MARGIN + (bare ? 0 : items.row[item]) * ROW;
   // A canvas is slow and inexact far outside itself.
   const near = (position) => clamp(xOf(position), -3000, view.width + 3000);
   return { left: near(from), right: near(to ?? from), top: y + 1, bottom: y + ROW - 1, middle: y + ROW / 2 };
 }
 
 function itemAt(x, y) {
-  const lane = view.lanes.find(({ top, height }) => top <= y && y < top + height);
-  const row = lane?.rows[clamp(Math.floor((y - lane.top - LANE_MARGIN) / ROW), 0, lane.rows.length - 1)];
+  const track = view.tracks.find(({ top, height }) => top <= y && y < top + height);
+  const row = track?.rows[clamp(Math.floor((y - track.top - TRACK_MARGIN) / ROW), 0, track.rows.length - 1)];
   if (!row || x < GUTTER) return null;
   for (const reach of [0, 5]) {
     const [first, end] = within(row, positionAt(x - reach), positionAt(x + reach));

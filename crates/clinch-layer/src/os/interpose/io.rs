@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
-use super::Next;
-use super::memory::{is_observed_from, observers_from};
+use crate::os::elf::Next;
+use crate::os::observers::{is_observed_from, observers_from};
 
 #[inline]
 fn transfers(start: usize, length: usize, writes: bool, call: &'static str) {
@@ -15,7 +15,7 @@ fn transfers(start: usize, length: usize, writes: bool, call: &'static str) {
 /// `list` has `count` elements.
 unsafe fn transfers_each(list: usize, count: usize, writes: bool, call: &'static str) {
     if is_observed_from(0) && list != 0 && (0..=libc::UIO_MAXIOV).contains(&(count as c_int)) {
-        // SAFETY: the caller vouches for the list.
+        // SAFETY: the list is not null, and has `count` elements.
         for part in unsafe { std::slice::from_raw_parts(list as *const libc::iovec, count as c_int as usize) }
         {
             transfers(part.iov_base as usize, part.iov_len, writes, call);
@@ -27,7 +27,7 @@ unsafe fn transfers_each(list: usize, count: usize, writes: bool, call: &'static
 /// `message` is null or a `msghdr`.
 unsafe fn transfers_message(message: usize, writes: bool, call: &'static str) {
     if is_observed_from(0) && message != 0 {
-        // SAFETY: the caller vouches for the message, and so for its list.
+        // SAFETY: the message is not null, and its list has the length that it states.
         unsafe {
             let message = &*(message as *const libc::msghdr);
             transfers_each(message.msg_iov as usize, message.msg_iovlen, writes, call);

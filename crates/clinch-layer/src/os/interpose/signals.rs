@@ -1,35 +1,21 @@
 //! The program's actions, masks and alternate stacks for signals.
 
 use std::ffi::c_int;
-use std::{mem, ptr};
+use std::mem;
 
 use libc::sighandler_t;
 
-use super::Next;
-use crate::call;
+use crate::os::elf::Next;
+use crate::os::signals::{SIGACTION, Sigaction};
 use crate::os::threads::{self, Signals};
-use crate::os::{is_awake, keeping_errno, signal_stack, signals};
-
-static SIGACTION: Next = Next::new(c"sigaction");
-
-type Sigaction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
-
-/// Sets the action that the kernel takes, if `new` is given, and gives the old one.
-pub fn real_sigaction(signal: c_int, new: Option<&libc::sigaction>) -> Option<libc::sigaction> {
-    // SAFETY: an action is plain data, and both outlive the call.
-    unsafe {
-        let mut old = mem::zeroed();
-        (SIGACTION.get::<Sigaction>()(signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) == 0)
-            .then_some(old)
-    }
-}
+use crate::os::{by_program, is_awake, keeping_errno, signal_stack, signals};
 
 /// The old action, if the layer has done the call itself.
 fn exchange(signal: c_int, new: Option<libc::sigaction>) -> Option<libc::sigaction> {
     if !is_awake() {
         return None;
     }
-    new.iter().filter(|_| call::by_program()).for_each(|action| signals::note_action(signal, action));
+    new.iter().filter(|_| by_program()).for_each(|action| signals::note_action(signal, action));
     signals::exchange(signal, new)
 }
 
@@ -84,10 +70,10 @@ unsafe extern "C" fn __sysv_signal(number: c_int, handler: sighandler_t) -> sigh
 #[inline]
 unsafe fn set_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
     type SetMask = unsafe extern "C" fn(c_int, *const libc::sigset_t, *mut libc::sigset_t) -> c_int;
-    // SAFETY: the caller vouches for the function and its arguments.
+    // SAFETY: `next` has this type, and `new` is null or a valid set.
     unsafe {
         let change = || next.get::<SetMask>()(how, new, old);
-        match new.as_ref().filter(|_| is_awake() && call::by_program()) {
+        match new.as_ref().filter(|_| by_program()) {
             Some(_) if how == libc::SIG_UNBLOCK => threads::changing_mask(Signals::default(), change),
             Some(new) => threads::changing_mask(Signals::of(new), change),
             None => change(),

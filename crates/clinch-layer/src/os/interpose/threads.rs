@@ -4,9 +4,9 @@ use std::ffi::{c_int, c_void};
 
 use libc::pthread_t;
 
-use super::Next;
+use crate::os::elf::Next;
 use crate::os::is_awake;
-use crate::os::threads::Parentage;
+use crate::os::threads::NewThread;
 
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
@@ -14,14 +14,14 @@ type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 struct Start {
     routine: Routine,
     argument: *mut c_void,
-    parentage: Parentage,
+    thread: NewThread,
 }
 
 /// `pthread_exit` unwinds through this frame, so it owns nothing while the routine runs.
 unsafe extern "C-unwind" fn begin(start: *mut c_void) -> *mut c_void {
     // SAFETY: `pthread_create` boxed this for us alone.
     let start = *unsafe { Box::from_raw(start.cast::<Start>()) };
-    start.parentage.adopt();
+    start.thread.adopt();
     // SAFETY: these are what the thread was created with.
     unsafe { (start.routine)(start.argument) }
 }
@@ -40,8 +40,8 @@ unsafe extern "C" fn pthread_create(
         if !is_awake() {
             return NEXT.get::<Create>()(handle, attributes, routine, argument);
         }
-        let parentage = Parentage::of_new_thread(routine as usize);
-        let start = Box::into_raw(Box::new(Start { routine, argument, parentage }));
+        let thread = NewThread::starting_in(routine as usize);
+        let start = Box::into_raw(Box::new(Start { routine, argument, thread }));
         let status = NEXT.get::<Create>()(handle, attributes, begin, start.cast());
         if status != 0 {
             drop(Box::from_raw(start));

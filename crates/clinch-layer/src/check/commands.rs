@@ -1,0 +1,94 @@
+//! The steps that every command takes under the checker.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use clinch_model::command::WorkKind;
+use clinch_model::judge::{Completion, Judge};
+use clinch_sys::*;
+
+use super::limits::*;
+use super::{NEXT, callbacks, tell, with};
+use crate::cl::arrays::WaitList;
+use crate::cl::driver::status_of;
+use crate::cl::{Enqueue, Sent};
+use crate::os::threads;
+
+/// Has the judge look at a command, and `send` give it to the driver.
+///
+/// # Safety
+/// `command` has the program's arguments.
+#[inline]
+pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -> Sent {
+    // A race on a kernel's arguments shows only if the threads really overlap, which a short pause makes likely.
+    if command.kind() == WorkKind::Launch
+        && threads::program_has_threads()
+        && with(Judge::launch_should_pause) == Some(true)
+    {
+        std::thread::sleep(PAUSE);
+    }
+    // SAFETY: the wait list is the program's.
+    let mut described = unsafe { command.describe() };
+    let (wanted, mut copy, mut own_event) = (command.event, Vec::new(), null_mut());
+    // Some drivers abort or hang on this, so they get a copy and the program gets further.
+    if described.waits.as_ptr_range().contains(&wanted.cast_const().cast()) {
+        tell(Judge::event_in_wait_list);
+        copy.extend(described.waits);
+        (described.waits, command.waits) = (&copy, WaitList::of(&copy));
+    }
+    let mut slot = None;
+    tell(|judge| judge.begin(&described, &mut slot));
+    let Some(judged) = &mut slot else { return send(command) };
+    if judged.completes_early && wanted.is_null() {
+        command.event = &raw mut own_event;
+    }
+    command.around = Some(callbacks::run);
+    let sent = send(command);
+    if sent.status != CL_SUCCESS {
+        tell(|judge| judge.refused(judged, described.work, sent.status));
+        return sent;
+    }
+    // SAFETY: the driver has stored an event wherever it was asked to.
+    let event = unsafe { command.event.as_ref() }.map(|&event| event as usize).filter(|&event| event != 0);
+    let given = event.filter(|_| !wanted.is_null());
+    judged.completes_early &= event.is_some();
+    tell(|judge| judge.accepted(judged, described.work, given, (sent.mapped, sent.pitches)));
+    if let Some(event) = event.filter(|_| judged.completes_early) {
+        let began = Instant::now();
+        // SAFETY: the event is this command's, and the program has not seen it yet.
+        let completion = unsafe { complete(command.queue, event) };
+        if given.is_none() {
+            // SAFETY: the checker asked for this event, and holds its only reference.
+            unsafe { NEXT.clReleaseEvent(event as _) };
+        }
+        judged.waited = began.elapsed();
+        tell(|judge| judge.leave_guards(judged, completion));
+    }
+    sent
+}
+
+/// Lets a command really complete before the call that enqueued it returns, as any driver may. It polls, because a
+/// wait could not be given up.
+///
+/// # Safety
+/// `event` is a live event of `queue`.
+unsafe fn complete(queue: cl_command_queue, event: usize) -> Completion {
+    let began = Instant::now();
+    // SAFETY: the queue is alive.
+    unsafe { NEXT.clFlush(queue) };
+    loop {
+        // SAFETY: the event is alive.
+        let (status, waited) = (unsafe { status_of(event) }, began.elapsed());
+        match status {
+            Some(CL_COMPLETE) => return Completion::Yes,
+            None | Some(..CL_COMPLETE) => return Completion::No,
+            _ if waited > LONGEST_WAIT => return Completion::TimedOut,
+            _ if waited > LONGEST_WAIT_BESIDE_CALLBACK && callbacks::RUNNING.load(Relaxed) > 0 => {
+                return Completion::No;
+            }
+            _ if waited < LONGEST_SPIN => std::thread::yield_now(),
+            _ => std::thread::sleep((waited / 8).min(LONGEST_SLEEP)),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Kernels: what their parameters are, and what the program sets them to.
+
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use clinch_model::command::Setting;
+use clinch_model::history::Effect;
+use clinch_model::judge::{ArgumentValue, Parameter, Passing, Signature};
+use clinch_model::kernel_source::parameter_effects;
+use clinch_model::region::Region;
+use clinch_sys::*;
+use rustc_hash::FxHasher;
+
+use super::limits::{ARGUMENT_BYTES, LARGEST_ARGUMENT};
+use super::{FILTER, tell, with};
+use crate::cl::driver::{query, query_text};
+use crate::crash;
+use crate::os::threads;
+
+/// What the driver says about a parameter, or else what the source has `shown`.
+///
+/// # Safety
+/// `kernel` is alive.
+unsafe fn parameter(kernel: usize, index: cl_uint, shown: Effect) -> Parameter {
+    // SAFETY: the kernel is alive.
+    let (space, access, qualifiers, type_name) = unsafe {
+        (
+            query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_ADDRESS_QUALIFIER),
+            query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_ACCESS_QUALIFIER),
+            // A bit field has 64 bits, though `opencl-sys` gives this one 32.
+            query!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0u64),
+            query_text!(clGetKernelArgInfo(kernel, index), CL_KERNEL_ARG_TYPE_NAME),
+        )
+    };
+    let passing = match space {
+        _ if type_name == "sampler_t" => Passing::Sampler,
+        _ if type_name.starts_with("image") => Passing::Memory,
+        Some(CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) => Passing::Memory,
+        Some(_) => Passing::Value,
+        None => Passing::Unknown,
+    };
+    let only_read = space == Some(CL_KERNEL_ARG_ADDRESS_CONSTANT)
+        || (access == Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) && type_name.starts_with("image"))
+        || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
+    Parameter { passing, effect: if only_read { Effect::Read } else { shown } }
+}
+
+/// # Safety
+/// `kernel` is new.
+pub unsafe fn created(kernel: usize) {
+    // SAFETY: the kernel is alive, and keeps its program alive.
+    unsafe {
+        let name = query_text!(clGetKernelInfo(kernel), CL_KERNEL_FUNCTION_NAME);
+        let program: usize = query!(clGetKernelInfo(kernel), CL_KERNEL_PROGRAM).unwrap_or(0);
+        let known = with(|judge| judge.program(program)?.signatures.get(&name).cloned()).flatten();
+        let signature = known.unwrap_or_else(|| {
+            let count: cl_uint = query!(clGetKernelInfo(kernel), CL_KERNEL_NUM_ARGS).unwrap_or(0);
+            let source = query_text!(clGetProgramInfo(program), CL_PROGRAM_SOURCE);
+            let options = with(|judge| Some(judge.program(program)?.options.clone())).flatten();
+            let shown = parameter_effects(&source, &options.unwrap_or_default(), &name)
+                .filter(|it| it.len() == count as usize);
+            let shown = shown.unwrap_or_else(|| vec![Effect::MayWrite; count as usize]);
+            let parameters = (0..).zip(shown).map(|(index, shown)| parameter(kernel, index, shown)).collect();
+            Arc::new(Signature { name: name.clone(), parameters })
+        });
+        tell(|judge| {
+            judge.program(program).map(|it| it.signatures.insert(name, signature.clone()));
+            judge.kernel_created(kernel, signature);
+        });
+    }
+}
+
+/// The judge hears first, since a dead handle may crash the driver.
+///
+/// # Safety
+/// `setting` has the program's arguments.
+#[inline]
+pub unsafe fn set(kernel: usize, setting: Setting, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+    let (index, value) = match setting {
+        // SAFETY: the program says that there are this many bytes.
+        Setting::Bytes { index, address, size } => (index, unsafe { read(address, size) }),
+        Setting::Pointer { index, address } => (index, ArgumentValue::Pointer(address)),
+        other => {
+            tell(|judge| judge.kernel_set_up(kernel, other));
+            return pass();
+        }
+    };
+    tell(|judge| judge.set_argument(kernel, index, value));
+    let status = pass();
+    if status != CL_SUCCESS {
+        tell(|judge| judge.argument_refused(kernel, index, status));
+    }
+    status
+}
+
+/// # Safety
+/// `address` is 0, or that of `size` bytes.
+#[inline]
+unsafe fn read(address: usize, size: usize) -> ArgumentValue {
+    let length = if address == 0 || size > LARGEST_ARGUMENT { 0 } else { size };
+    if FILTER.may_hold(&(address..address.saturating_add(length))) {
+        tell(|judge| judge.read_by_call(Region::linear(address, length)));
+    }
+    let bytes = match length.min(ARGUMENT_BYTES) {
+        0 => &[],
+        // SAFETY: the value has at least this many bytes.
+        length => unsafe {
+            crash::try_argument(address as _, length);
+            std::slice::from_raw_parts(address as *const u8, length)
+        },
+    };
+    let mut hasher = FxHasher::with_seed(size);
+    if threads::program_has_threads() {
+        hasher.write(bytes);
+    }
+    ArgumentValue::Bytes { digest: hasher.finish(), word: bytes.try_into().ok().map(usize::from_ne_bytes) }
+}

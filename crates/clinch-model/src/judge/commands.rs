@@ -1,0 +1,438 @@
+//! The path of every command: judged before the driver sees it, and confirmed once the driver has taken it.
+
+use std::time::Duration;
+
+use clinch_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+use smallvec::SmallVec;
+
+use super::Judge;
+use super::allocations::{AllocationId, Memory, Sharing};
+use super::callbacks::Evidence;
+use super::device_race::add_race;
+use super::loans::Purpose;
+use super::objects::{Detail, Event, Queue};
+use crate::command::{Command, Target, Targets, Work};
+use crate::flushes::Link;
+use crate::handles::Kind;
+use crate::history::{Access, AccessKind, Effect, View};
+use crate::order::{Point, Progress, Role, Stamp, Undo};
+use crate::region::Region;
+use crate::undecided::Side;
+use crate::{Finding, Origin};
+
+/// Whether a command really completed inside the call that enqueued it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Completion {
+    /// It did.
+    Yes,
+    /// It may still be running.
+    No,
+    /// It took so long that it may be waiting for the host.
+    TimedOut,
+}
+
+/// A command that is on its way to the driver.
+pub struct NewCommand {
+    pub(super) point: Point,
+    /// Whether the caller should wait for the command before the enqueue returns, and then call
+    /// [`Judge::leave_guards`]. From then on the driver has no use for its host memory, so any touch is the program's.
+    pub completes_early: bool,
+    /// How long that took.
+    pub waited: Duration,
+    pub(super) stamp: Stamp,
+    pub(super) origin: Origin,
+    pub(super) queue: Queue,
+    pub(super) blocking: bool,
+    /// Findings that count if the driver takes the command, with the pair that a user event might still order.
+    pub(super) findings: Vec<(Finding, Option<[Side; 2]>)>,
+    pub(super) allocations: SmallVec<[AllocationId; 6]>,
+    /// Whether it leaves host memory to guard.
+    pub(super) leaves_guards: bool,
+    /// Whether that memory is to be watched closely.
+    pub(super) closely: bool,
+    undo: Undo,
+}
+
+impl NewCommand {
+    pub(super) fn side(&self) -> Side {
+        Side { stamp: self.stamp, blockers: self.point.blockers().clone(), still_mapped: false }
+    }
+
+    pub(super) fn access(&self, region: Region, view: View, effect: Effect, kind: AccessKind) -> Access {
+        let NewCommand { stamp, origin, .. } = *self;
+        Access {
+            stamp,
+            blockers: self.point.blockers().clone(),
+            origin,
+            device: self.queue.device,
+            region,
+            view,
+            effect,
+            kind,
+        }
+    }
+}
+
+/// One use of an allocation by a command.
+#[derive(Clone)]
+pub struct Use {
+    pub memory: Memory,
+    /// Offsets into the allocation.
+    pub region: Region,
+    pub effect: Effect,
+    pub kind: AccessKind,
+    /// Whether it changes contents that the host has a copy of.
+    pub stales: bool,
+}
+
+impl Use {
+    pub fn whole(memory: &Memory, effect: Effect, kind: AccessKind) -> Use {
+        let region = memory.extent.clone().into();
+        Use { memory: memory.clone(), region, effect, kind, stales: effect > Effect::Read }
+    }
+}
+
+impl Judge {
+    /// Judges a command that is about to go to the driver, and puts it in `slot` unless its queue is unknown.
+    pub fn begin(&mut self, request: &Command, slot: &mut Option<NewCommand>) {
+        let origin = self.host.call();
+        self.entered([(Kind::Queue, request.queue)]);
+        request.work.for_each_object(|object| self.passed(Kind::Memory, object));
+        match request.work {
+            Work::Launch { kernel, .. } => self.passed(Kind::Kernel, kernel),
+            Work::Fill { pattern, .. } => self.read_by_call(pattern),
+            _ => {}
+        }
+        request.waits.iter().for_each(|&event| self.passed(Kind::Event, event));
+        *slot = self.submit(request, origin);
+        let Some(command) = slot else {
+            // One that was released, or is null, has its own finding.
+            if request.queue != 0 && self.queue(request.queue).is_none() {
+                self.give_up_on_order();
+                self.unchecked("a queue was made by an extension, so races are not looked for", None);
+            }
+            return;
+        };
+        self.apply(command, request.work);
+        if self.order.is_blocked(command.point.blockers()) {
+            self.command_blocked(command, request);
+        }
+        command.closely = command.leaves_guards && self.sampling.is_due(origin.stack, self.host.age());
+        command.completes_early = command.closely && !request.blocking && self.can_complete_early(command);
+        if request.blocking {
+            self.wait_begins(&command.point, &[command.queue.id]);
+        }
+    }
+
+    /// Judges what a command does, and remembers it.
+    #[inline]
+    fn apply(&mut self, command: &mut NewCommand, work: Work) {
+        let write = (Effect::Write, AccessKind::Transfer);
+        match work {
+            Work::Marker | Work::Barrier => {}
+            Work::Copy { from: target, .. } | Work::Fill { target, .. } if target.is_empty() => {}
+            Work::Copy { from, to } => self.copy(command, from, to),
+            Work::Fill { target, .. } => self.use_each(command, [target], write, true),
+            // These conflict as a write does, but change nothing.
+            Work::Migrate { targets, .. } => self.use_each(command, targets.iter(), write, false),
+            Work::Share { objects } => self.use_each(command, Targets::Objects(objects).iter(), write, false),
+            Work::Launch { grid, .. } if grid.is_empty() => {}
+            Work::Launch { kernel, .. } => self.launch(command, kernel),
+            Work::Native { objects, words } => {
+                self.register(Evidence::Reached(command.point.predecessors(), Progress::Finished), None);
+                self.lend_pointees(command, words);
+                self.run_opaque(command.stamp);
+                self.use_each(
+                    command,
+                    Targets::Objects(objects).iter(),
+                    (Effect::MayWrite, AccessKind::Kernel),
+                    true,
+                );
+            }
+            Work::Replay { .. } => {
+                self.unchecked("`clEnqueueCommandBufferKHR` is an extension, so the memory that its commands use is not checked", Some(command.origin));
+                self.run_opaque(command.stamp);
+            }
+            Work::Map { target, intent } => self.begin_map(command, target, intent),
+            Work::Unmap { object, pointer } => self.begin_unmap(command, object, pointer),
+            Work::Free { pointers, by_driver } => {
+                if !by_driver {
+                    self.register(Evidence::Reached(command.point.clone(), Progress::Finished), None);
+                }
+                pointers.iter().for_each(|&pointer| self.svm_freed_by(command, pointer, by_driver));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn submit(&mut self, request: &Command, origin: Origin) -> Option<NewCommand> {
+        let queue = self.queue(request.queue)?;
+        let role = match request.work {
+            Work::Marker => Role::Marker,
+            Work::Barrier => Role::Barrier,
+            _ => Role::Work,
+        };
+        let (mut points, mut origins) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for handle in request.waits.iter().filter_map(|&event| self.handles.get(Kind::Event, event)) {
+            if let Detail::Event(event) = &handle.detail {
+                points.push(&event.point);
+                origins.push(&handle.created);
+            }
+        }
+        let (point, undo) = self.order.submit(queue.id, role, &points)?;
+        let stamp = point.stamp()?;
+        self.flushes.submitted(stamp);
+        for (producer, produced) in
+            points.iter().zip(origins).filter_map(|(point, origin)| Some((point.stamp()?, *origin)))
+        {
+            self.flushes
+                .waits(&self.order, Link { producer: (producer, produced), consumer: (stamp, origin) });
+        }
+        Some(NewCommand {
+            point,
+            completes_early: false,
+            waited: Duration::ZERO,
+            stamp,
+            origin,
+            queue,
+            blocking: request.blocking,
+            findings: Vec::new(),
+            allocations: SmallVec::new(),
+            leaves_guards: false,
+            closely: false,
+            undo,
+        })
+    }
+
+    /// Whether the command is sure to complete without any more help from the program.
+    pub(super) fn can_complete_early(&self, command: &NewCommand) -> bool {
+        !self.sampling.must_not_wait
+            && !self.order_is_unknown
+            && self.opaque.is_empty()
+            && self.host.callback().is_none()
+            && !self.order.is_blocked(command.point.blockers())
+            && (command.queue.on_cpu || self.flushes.blocking(&self.order, &command.point).is_none())
+    }
+
+    /// The driver refused the command with this status, or gave up on it because something before it failed.
+    pub fn refused(&mut self, command: &mut NewCommand, work: Work, status: i32) {
+        let (stamp, origin) = (command.stamp, command.origin);
+        self.forget_blocked_command(origin);
+        self.callback_is_over(origin.number);
+        self.remove_guards(false, |guard| guard.origin == origin);
+        match work {
+            Work::Free { pointers, by_driver: true } => {
+                pointers.iter().for_each(|&pointer| self.retained(Kind::Svm, pointer));
+            }
+            Work::Launch { kernel, grid } => self.launch_failed(kernel, grid, status),
+            Work::Copy { from: target, .. } | Work::Fill { target, .. } | Work::Map { target, .. }
+                if target.is_empty() =>
+            {
+                self.failed_harmlessly(status);
+            }
+            _ => {}
+        }
+        self.opaque.retain(|&opaque| opaque != stamp);
+        for id in &command.allocations {
+            self.allocations
+                .entry(*id)
+                .and_modify(|allocation| allocation.history.forget(|access| access.stamp == stamp));
+        }
+        self.host_history.forget(|access| access.stamp == stamp);
+        self.loans.retain(|loan| loan.stamp != stamp);
+        self.order.withdraw(stamp, std::mem::take(&mut command.undo));
+        if command.blocking {
+            let waited = status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+            self.wait_ends(waited.then_some(&command.point));
+        }
+    }
+
+    /// The driver took the command, and gave the program this event and, for a map, this address and these pitches.
+    pub fn accepted(
+        &mut self,
+        command: &mut NewCommand,
+        work: Work,
+        event: Option<usize>,
+        mapped: (usize, [usize; 2]),
+    ) {
+        if let Some(address) = event {
+            let event = Event { point: command.point.clone(), user_event: None, idle_polls: 0 };
+            self.handles.create(Kind::Event, address, command.origin, Detail::Event(event));
+        }
+        while !command.findings.is_empty() {
+            let (finding, pair) = command.findings.remove(0);
+            let certain = match pair {
+                Some(_) if self.order_is_unknown => None,
+                // Its user events were set during the call, so whatever the host had finished by then may come first.
+                Some([earlier, _]) if command.blocking && *command.point.blockers() != Default::default() => {
+                    (!earlier.is_over(&self.order) && !earlier.still_mapped).then_some(finding)
+                }
+                Some(pair) => self.undecided.decide(&self.order, pair, finding),
+                None => Some(finding),
+            };
+            certain.into_iter().for_each(|finding| self.report(finding));
+        }
+        match work {
+            Work::Launch { kernel, grid } => self.launch_succeeded(kernel, grid),
+            Work::Map { target, intent } => {
+                self.finish_map(command, target, intent, target.mapped_at(mapped.0, mapped.1))
+            }
+            Work::Unmap { object, pointer } => self.finish_unmap(command, object, pointer),
+            _ => {}
+        }
+        self.failures.commands += 1;
+        if command.blocking {
+            self.wait_ends(Some(&command.point));
+        } else if !matches!(work, Work::Marker | Work::Barrier) {
+            self.pending.add(&self.order, command.stamp, command.origin);
+        }
+        if command.leaves_guards && !command.completes_early {
+            self.leave_guards(command, if command.blocking { Completion::Yes } else { Completion::No });
+        }
+    }
+
+    /// The offsets that a target names, with the view that they are seen through.
+    pub(super) fn resolve(&self, target: Target) -> Option<(Memory, Region)> {
+        let (memory, region) = match target {
+            Target::Buffer(address, region) => (self.memory(address)?, region),
+            Target::BufferPixels { buffer, offset, image, size } => {
+                let pixel = self.memory(image)?.image?.pixel;
+                (
+                    self.memory(buffer)?,
+                    Region::linear(offset, size.into_iter().fold(pixel, usize::saturating_mul)),
+                )
+            }
+            Target::Pixels { image, origin, size } => {
+                let memory = self.memory(image)?;
+                (memory, memory.image.map(|image| image.bytes(0, origin, size, image.pitches))?)
+            }
+            Target::Whole(address) => {
+                self.memory(address).map(|memory| (memory, Region::linear(0, memory.extent.len())))?
+            }
+            Target::Allocation(address) => {
+                self.svm_at(address).map(|(memory, _)| (memory, memory.extent.clone().into()))?
+            }
+            Target::Host(region) => {
+                let (memory, start) = self.svm_at(region.span().start)?;
+                (memory, Region::linear(region.span().start - start, region.span().len()))
+            }
+            Target::HostPixels { .. } => return None,
+        };
+        Some((memory.clone(), region.shifted(memory.extent.start)))
+    }
+
+    /// The addresses that a target names, if it is reached by a pointer.
+    pub(super) fn host_region(&self, target: Target) -> Option<Region> {
+        target.addresses(|image| self.memory(image)?.image)
+    }
+
+    pub(super) fn use_each(
+        &mut self,
+        command: &mut NewCommand,
+        targets: impl IntoIterator<Item = Target>,
+        (effect, kind): (Effect, AccessKind),
+        stales: bool,
+    ) {
+        for target in targets {
+            let is_fine = |memory: &Memory| {
+                self.allocations.get(&memory.allocation).and_then(|it| it.sharing()) == Some(Sharing::FineSvm)
+            };
+            let fills_fine_svm = stales
+                && matches!(target, Target::Host(region) if self.svm_at(region.span().start).is_some_and(|it| is_fine(it.0)));
+            if let Some((memory, region)) = self.resolve(target).filter(|_| !fills_fine_svm) {
+                self.use_allocation(command, Use { memory, region, effect, kind, stales });
+            } else if let Some(region) = self.host_region(target).filter(|_| stales) {
+                self.lend(command, region, Purpose::Destination);
+            }
+        }
+    }
+
+    pub(super) fn copy(&mut self, command: &mut NewCommand, from: Target, to: Target) {
+        let host = self.host_region(from).or(self.host_region(to));
+        for (target, effect, purpose) in
+            [(from, Effect::Read, Purpose::Source), (to, Effect::Write, Purpose::Destination)]
+        {
+            let (region, resolved) = (self.host_region(target), self.resolve(target));
+            let allocation =
+                resolved.as_ref().and_then(|(memory, _)| self.allocations.get(&memory.allocation));
+            let unmapped_svm = allocation
+                .is_some_and(|it| it.sharing() == Some(Sharing::CoarseSvm) && it.mappings.is_empty());
+            match (region, resolved) {
+                // SVM that the host may touch is lent like any other host memory.
+                (Some(region), _) if !unmapped_svm => self.lend(command, region, purpose),
+                (_, Some((memory, region))) => {
+                    let in_place =
+                        host.is_some_and(|host| self.synchronises(memory.allocation, region, host));
+                    let stales = effect == Effect::Write && !in_place;
+                    self.use_allocation(
+                        command,
+                        Use { memory, region, effect, kind: AccessKind::Transfer, stales },
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Judges one use of an allocation, and remembers it.
+    pub(super) fn use_allocation(&mut self, command: &mut NewCommand, usage: Use) {
+        let id = usage.memory.allocation;
+        let Some(allocation) = self.allocations.get_mut(&id) else { return };
+        command.allocations.push(id);
+        allocation.used = true;
+        allocation.written |= usage.stales;
+        if !matches!(usage.kind, AccessKind::Map | AccessKind::Unmap)
+            && let Some(finding) =
+                allocation.dropped_write.take().filter(|_| usage.kind == AccessKind::Kernel || !usage.stales)
+        {
+            command
+                .findings
+                .push((finding.site(command.origin.site("used", "this may never see the data")), None));
+        }
+        let (guarded, sharing, mapped) =
+            (allocation.guarded, allocation.sharing(), !allocation.mappings.is_empty());
+        if matches!(sharing, None | Some(Sharing::HostPtr)) {
+            let view = View::Object { id: usage.memory.id, extent: usage.memory.extent.clone() };
+            let access = command.access(usage.region, view, usage.effect, usage.kind);
+            for conflict in allocation.history.record(&self.order, &command.point, access) {
+                add_race(command, &conflict, usage.effect, usage.kind, Some(allocation));
+            }
+        }
+        if mapped
+            && sharing != Some(Sharing::FineSvm)
+            && !matches!(usage.kind, AccessKind::Map | AccessKind::Unmap)
+        {
+            self.used_while_mapped(command, &usage);
+        }
+        if guarded {
+            command.leaves_guards |= self.yield_allocation(id);
+        }
+        if sharing.is_some() {
+            self.use_storage(command, &usage);
+        }
+    }
+
+    /// A pending command may touch any host memory, so none can be guarded until it has finished.
+    pub(super) fn run_opaque(&mut self, stamp: Stamp) {
+        self.drop_all_guards();
+        if self.order.is_in_order(stamp.queue()) {
+            self.opaque.retain(|earlier| earlier.queue() != stamp.queue());
+        }
+        self.opaque.push(stamp);
+    }
+
+    /// The program may now order and wait for commands in ways that are not seen.
+    pub fn give_up_on_order(&mut self) {
+        self.order_is_unknown = true;
+        self.created_unseen(None);
+        self.assume_all_finished();
+    }
+
+    pub(super) fn assume_all_finished(&mut self) {
+        self.drop_all_guards();
+        for queue in self.order.queues().collect::<Vec<_>>() {
+            self.order.reach(&self.order.end_of(queue), Progress::Finished);
+        }
+        self.end_loans();
+    }
+}

@@ -1,0 +1,75 @@
+//! The rule `kernel-arg-race`: threads overwrite each other's arguments of one kernel.
+//!
+//! The checker cannot see locks. So it needs more than an argument that another thread has changed: either that
+//! happened during the launch itself, or both threads go on to launch and neither is a helper that was joined.
+
+use super::Judge;
+use super::kernels::Argument;
+use super::objects::describe;
+use crate::handles::Kind;
+use crate::limits::MOST_LAUNCHERS;
+use crate::{Finding, Origin, Rule, Severity};
+
+/// Which threads have launched a kernel.
+#[derive(Clone, Default)]
+pub struct Launchers {
+    threads: Vec<u32>,
+    /// Findings that count once this thread launches too.
+    suspected: Vec<(u32, Finding)>,
+}
+
+impl Judge {
+    /// A program with threads launches a kernel. Each pair is a setting of this thread and the one that replaced it.
+    pub(super) fn shared_launch(
+        &mut self,
+        address: usize,
+        launch: Origin,
+        overwritten: &[(Argument, Argument)],
+    ) {
+        let Some(mut launchers) = self.kernel(address).map(|kernel| std::mem::take(&mut kernel.launchers))
+        else {
+            return;
+        };
+        if launchers.threads.len() < MOST_LAUNCHERS && !launchers.threads.contains(&launch.thread) {
+            launchers.threads.push(launch.thread);
+        }
+        for (_, finding) in launchers.suspected.extract_if(.., |(thread, _)| *thread == launch.thread) {
+            self.report(finding);
+        }
+        for (own, theirs) in overwritten {
+            let overlaps = theirs.set.number > launch.number;
+            let was_joined =
+                theirs.thread_birth >= own.set.number && !self.callers.contains_key(&theirs.set.thread);
+            let finding = self.argument_overwritten(address, own, theirs.set, launch);
+            if overlaps || (!was_joined && launchers.threads.contains(&theirs.set.thread)) {
+                self.report(finding);
+            } else if !was_joined && launchers.suspected.len() < MOST_LAUNCHERS {
+                let guess =
+                    finding.clone().resting_on(Some("that the first thread did not wait for the value"));
+                self.report(Finding { pedantic: true, ..guess });
+                launchers.suspected.push((theirs.set.thread, finding));
+            }
+        }
+        if let Some(kernel) = self.kernel(address) {
+            kernel.launchers = launchers;
+        }
+    }
+
+    pub(super) fn argument_overwritten(
+        &self,
+        address: usize,
+        own: &Argument,
+        theirs: Origin,
+        launch: Origin,
+    ) -> Finding {
+        let message =
+            format!("another thread overwrites argument {} of a kernel between set and launch", own.index);
+        let finding = Finding::new(Rule::KernelArgRace, Severity::Error, message)
+            .site(own.set.site("set", "one thread sets the argument"))
+            .site(theirs.site("overwritten", "another thread sets it to something else"))
+            .site(launch.site("launched", "the first thread launches, with the other's value"))
+            .why("a kernel object has one set of arguments, and setting them and launching is not one step")
+            .fix("give each thread its own kernel object, or hold one lock from the first set to the launch");
+        Finding { object: self.handles.get(Kind::Kernel, address).map(describe), ..finding }
+    }
+}

@@ -1,0 +1,290 @@
+//! Kernels: what their arguments name, and who set them.
+
+use std::sync::Arc;
+
+use clinch_sys::CL_INVALID_ARG_SIZE;
+use smallvec::SmallVec;
+
+use super::Judge;
+use super::commands::{NewCommand, Use};
+use super::kernel_arg_race::Launchers;
+use super::objects::Detail;
+use crate::Origin;
+use crate::command::Setting;
+use crate::handles::Kind;
+use crate::history::{AccessKind, Effect};
+use crate::limits::MOST_UNLAUNCHED;
+
+/// How a parameter is passed, as far as the driver tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Passing {
+    /// As a memory object or a pointer.
+    Memory,
+    /// As a sampler.
+    Sampler,
+    /// By value, or as a size of local memory.
+    Value,
+    /// The driver does not tell.
+    Unknown,
+}
+
+/// One parameter of a kernel.
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    /// How it is passed.
+    pub passing: Passing,
+    /// What the kernel does to the memory that it names.
+    pub effect: Effect,
+}
+
+/// A kernel function.
+pub struct Signature {
+    /// Its name.
+    pub name: String,
+    /// Its parameters, in order.
+    pub parameters: Vec<Parameter>,
+}
+
+/// What an argument is set to.
+#[derive(Clone, Copy)]
+pub enum ArgumentValue {
+    /// Bytes, which may be a handle if they are one word.
+    Bytes {
+        /// A hash of them, to tell whether two threads set the same value.
+        digest: u64,
+        /// That word.
+        word: Option<usize>,
+    },
+    /// A pointer.
+    Pointer(usize),
+}
+
+/// An object that an argument names. `made` tells it from a later one at the same address.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub kind: Kind,
+    pub address: usize,
+    pub made: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Argument {
+    pub index: usize,
+    digest: u64,
+    pub set: Origin,
+    /// How many calls had been made when the thread that set it was started.
+    pub thread_birth: u64,
+    named: Option<Named>,
+    /// It points to ordinary host memory.
+    is_opaque: bool,
+}
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub signature: Arc<Signature>,
+    arguments: Vec<Argument>,
+    unlaunched: Vec<Argument>,
+    pub(super) launchers: Launchers,
+    /// The SVM that it reaches indirectly.
+    indirect: Vec<Argument>,
+    /// It may reach any host memory.
+    is_opaque: bool,
+}
+
+impl Judge {
+    /// The current call has made a kernel.
+    pub fn kernel_created(&mut self, address: usize, signature: Arc<Signature>) {
+        let arguments = vec![Argument::default(); signature.parameters.len()];
+        let kernel = Kernel {
+            signature,
+            arguments,
+            unlaunched: Vec::new(),
+            launchers: Launchers::default(),
+            indirect: Vec::new(),
+            is_opaque: false,
+        };
+        self.add_handle(Kind::Kernel, address, Detail::Kernel(Box::new(kernel)));
+    }
+
+    /// The current call has copied the kernel `source`, with its arguments.
+    pub fn kernel_cloned(&mut self, source: usize, address: usize) {
+        let kernel = self.kernel(source).map(|kernel| Kernel {
+            unlaunched: Vec::new(),
+            launchers: Launchers::default(),
+            ..kernel.clone()
+        });
+        self.add_handle(
+            Kind::Kernel,
+            address,
+            kernel.map_or(Detail::Nothing, |kernel| Detail::Kernel(Box::new(kernel))),
+        );
+    }
+
+    pub(super) fn kernel(&mut self, address: usize) -> Option<&mut Kernel> {
+        match &mut self.handles.get_mut(Kind::Kernel, address)?.detail {
+            Detail::Kernel(kernel) => Some(kernel),
+            _ => None,
+        }
+    }
+
+    pub(super) fn argument(&mut self, index: usize, passing: Passing, value: ArgumentValue) -> Argument {
+        let (digest, candidates): (_, &[_]) = match (value, passing) {
+            (ArgumentValue::Pointer(pointer), _) => {
+                (pointer as u64, &[(Kind::Svm, self.svm_at(pointer).map_or(pointer, |(_, start)| start))])
+            }
+            (ArgumentValue::Bytes { digest, word: Some(word) }, Passing::Memory) => {
+                (digest, &[(Kind::Memory, word)])
+            }
+            (ArgumentValue::Bytes { digest, word: Some(word) }, Passing::Sampler | Passing::Unknown) => {
+                (digest, &[(Kind::Memory, word), (Kind::Sampler, word)])
+            }
+            (ArgumentValue::Bytes { digest, .. }, _) => (digest, &[]),
+        };
+        let find = |&(kind, address): &(Kind, usize)| {
+            Some(Named { kind, address, made: self.handles.get(kind, address)?.created.number })
+        };
+        let mut named = candidates.iter().filter_map(find).max_by_key(|named| named.made);
+        if let Some(Named { kind, address, .. }) = named.filter(|it| self.is_dead(*it)) {
+            // `malloc` may have given the same address to a block that the device can use too.
+            let may_be_new = kind == Kind::Svm
+                && self.has_system_svm
+                && !self.host.is_quarantined(address)
+                && !self.host.is_unmapped(&(address..address + 1));
+            if !may_be_new {
+                let guess = (passing == Passing::Unknown)
+                    .then_some("that the argument is a handle, and not a number");
+                self.passed_if(kind, address, guess);
+            }
+            named = None;
+        }
+        let is_opaque = named.is_none() && matches!(value, ArgumentValue::Pointer(1..));
+        Argument {
+            index,
+            digest,
+            set: Origin::default(),
+            thread_birth: self.host.thread_birth(),
+            named,
+            is_opaque,
+        }
+    }
+
+    pub(super) fn is_dead(&self, named: Named) -> bool {
+        let handle = self.handles.get(named.kind, named.address);
+        handle.is_none_or(|handle| handle.created.number != named.made || !handle.is_usable())
+    }
+
+    /// The program is about to set an argument.
+    pub fn set_argument(&mut self, address: usize, index: usize, value: ArgumentValue) {
+        self.entered([]);
+        self.recovered(address, Some(index));
+        let Some(handle) = self.handles.get(Kind::Kernel, address) else { return };
+        let Detail::Kernel(kernel) = &handle.detail else { return };
+        let Some(&Parameter { passing, .. }) = kernel.signature.parameters.get(index) else { return };
+        let before = kernel.arguments[index].named;
+        let names_the_same = match (value, before) {
+            (ArgumentValue::Bytes { word, .. }, Some(named)) => {
+                word == Some(named.address) && !self.is_dead(named)
+            }
+            (ArgumentValue::Bytes { word, .. }, None) => word.is_none() || passing == Passing::Value,
+            (ArgumentValue::Pointer(_), _) => false,
+        };
+        // With one thread the place matters only if it names a new object, and a stack is expensive.
+        if names_the_same && handle.is_usable() && !self.host.has_threads() {
+            return;
+        }
+        self.passed(Kind::Kernel, address);
+        let mut argument = self.argument(index, passing, value);
+        argument.set = self.host.call();
+        let Some(kernel) = self.kernel(address) else { return };
+        kernel.arguments[index] = argument;
+        let own =
+            kernel.unlaunched.iter().position(|it| it.index == index && it.set.thread == argument.set.thread);
+        match own {
+            Some(position) => kernel.unlaunched[position] = argument,
+            None if kernel.unlaunched.len() < MOST_UNLAUNCHED => kernel.unlaunched.push(argument),
+            None => {}
+        }
+    }
+
+    /// The driver refused a value, or an extension set one, so what the argument names is not known.
+    fn forget_argument(&mut self, address: usize, index: usize) {
+        let thread = self.host.call_without_stack().thread;
+        let Some(kernel) = self.kernel(address) else { return };
+        kernel.unlaunched.retain(|argument| argument.set.thread != thread);
+        kernel.arguments.iter_mut().skip(index).take(1).for_each(|argument| argument.named = None);
+    }
+
+    /// The driver has refused the value of an argument with this status.
+    pub fn argument_refused(&mut self, address: usize, index: usize, status: i32) {
+        self.forget_argument(address, index);
+        // Bindings for other languages try one size of number after another.
+        if status == CL_INVALID_ARG_SIZE {
+            self.failed_for_now(address, Some(index), status);
+        }
+    }
+
+    /// The program changes a kernel in some other way than by giving an argument a known value.
+    pub fn kernel_set_up(&mut self, address: usize, setting: Setting) {
+        match setting {
+            Setting::IndirectPointers(pointers) => {
+                let indirect = pointers.iter().map(|&it| Argument {
+                    set: self.host.call(),
+                    ..self.argument(usize::MAX, Passing::Memory, ArgumentValue::Pointer(it))
+                });
+                let indirect = indirect.collect();
+                if let Some(kernel) = self.kernel(address) {
+                    kernel.indirect = indirect;
+                }
+            }
+            Setting::AnyHostMemory(is_on) => {
+                self.kernel(address).into_iter().for_each(|kernel| kernel.is_opaque = is_on)
+            }
+            Setting::Unknown(Some(index)) => self.forget_argument(address, index),
+            Setting::Unknown(None) | Setting::Bytes { .. } | Setting::Pointer { .. } => {}
+        }
+    }
+
+    /// Whether a launch should pause first, to give a thread that shares the kernel time to show itself.
+    pub fn launch_should_pause(&mut self) -> bool {
+        self.sampling.pause_is_due(self.host.call().stack, || self.host.age())
+    }
+
+    pub(super) fn launch(&mut self, command: &mut NewCommand, address: usize) {
+        let Some(kernel) = self.kernel(address) else { return };
+        let (thread, mut overwritten) = (command.origin.thread, Vec::new());
+        kernel.unlaunched.retain(|own| {
+            let now = &kernel.arguments[own.index];
+            let racing = now.set.thread != thread && now.digest != own.digest;
+            if own.set.thread == thread && racing {
+                overwritten.push((*own, *now));
+            }
+            own.set.thread != thread
+        });
+        let effect = |argument: &Argument| {
+            kernel.signature.parameters.get(argument.index).map_or(Effect::MayWrite, |it| it.effect)
+        };
+        let arguments = || kernel.arguments.iter().chain(&kernel.indirect);
+        let mut named = SmallVec::<[_; 8]>::new();
+        for argument in arguments() {
+            if let Some(object) = argument.named {
+                named.push((object, argument.index, argument.set, effect(argument)));
+            }
+        }
+        if kernel.is_opaque || arguments().any(|argument| argument.is_opaque) {
+            self.run_opaque(command.stamp);
+        }
+        if self.host.has_threads() {
+            self.shared_launch(address, command.origin, &overwritten);
+        }
+        for &(named, index, set, effect) in &named {
+            match self.handles.get(named.kind, named.address).map(|handle| &handle.detail) {
+                _ if self.is_dead(named) => self.stale_argument(command, named, index, set),
+                Some(Detail::Memory(memory)) => {
+                    let effect = if memory.kernels_only_read { Effect::Read } else { effect };
+                    self.use_allocation(command, Use::whole(memory, effect, AccessKind::Kernel));
+                }
+                _ => {}
+            }
+        }
+    }
+}
