@@ -53,7 +53,7 @@ pub fn enter<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
     LATEST_NAME.store(ptr::from_ref(name).cast_mut(), Relaxed);
     in_state(
         State { inside: true, name: Some(name), number: CALLS.fetch_add(1, Relaxed) + 1, ..IN_PROGRAM },
-        work,
+        || threads::without_cancellation(work),
     )
 }
 

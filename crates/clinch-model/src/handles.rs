@@ -64,6 +64,8 @@ pub struct Handle<T> {
     pub kind: Kind,
     /// The call that made it.
     pub created: Origin,
+    /// How many commands had been enqueued before that, as the owner of the table counts them.
+    pub commands_before: u64,
     /// The first few places that retained it.
     pub retained: Vec<Origin>,
     /// The release that last left the program without a reference.
@@ -128,15 +130,23 @@ impl<T> Default for Handles<T> {
 impl<T> Handles<T> {
     /// Adds a new object with one reference. It replaces whatever had its address before.
     #[inline]
-    pub fn create(&mut self, kind: Kind, address: usize, created: Origin, detail: T) {
+    pub fn create(&mut self, kind: Kind, address: usize, created: Origin, commands_before: u64, detail: T) {
         if self.table.len() >= self.sweep_at {
             let recent = created.number.saturating_sub(MOST_RELEASED as u64 / 2);
             self.table
                 .retain(|_, known| known.held > 0 || known.released.is_some_and(|at| at.number > recent));
             self.sweep_at = MOST_RELEASED.max(2 * self.table.len());
         }
-        let handle =
-            Handle { kind, created, retained: Vec::new(), released: None, detail, held: 1, borrowed: false };
+        let handle = Handle {
+            kind,
+            created,
+            commands_before,
+            retained: Vec::new(),
+            released: None,
+            detail,
+            held: 1,
+            borrowed: false,
+        };
         self.table.insert((kind, address), handle);
     }
 

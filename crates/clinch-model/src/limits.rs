@@ -32,6 +32,8 @@ pub const MOST_RELEASED: usize = 1 << 15;
 pub const MOST_RETAINERS: usize = 3;
 /// A call site that loses more references than this is not leaving a few objects on purpose, and gets an error.
 pub const MOST_HARMLESS_LEAKS: u64 = 4;
+/// The same for objects that are all made with no command in between, as a table is.
+pub const LARGEST_TABLE: u64 = 32;
 /// Arguments of one kernel that were set and not yet launched by the same thread: some dozens for each of a few threads.
 pub const MOST_UNLAUNCHED: usize = 512;
 /// Threads that are remembered as launching one kernel. Two are enough to show a race.
@@ -92,6 +94,8 @@ pub const FIRST_PAUSES: u32 = 16;
 pub const MOST_PAUSES: u32 = 256;
 /// Releases of events from one call site whose stacks are kept. A stack is a large part of a launch's cost.
 pub const FIRST_RELEASES: u32 = 1024;
+/// Callbacks from one call site that are held back, so that the code after that call still meets the guards.
+pub const LATE_CALLBACKS: u32 = 2;
 /// Call sites whose turns are counted. When there are more, counting starts again.
 pub const MOST_CALL_SITES: usize = 1 << 14;
 

@@ -55,6 +55,11 @@ impl Stamp {
         self.queue
     }
 
+    /// A stamp that is pending until this command and all earlier ones of its queue have finished.
+    pub(crate) fn with_all_earlier(self) -> Stamp {
+        Stamp { sequence: self.queue.0, ..self }
+    }
+
     pub(crate) fn tick(self) -> Tick {
         self.tick
     }

@@ -139,6 +139,12 @@ impl Collector {
             }
             self.add(process, &finding);
         }
+        // An error says all that a warning about the same lines does.
+        self.findings.retain(|finding| {
+            let (rule, severity, pedantic, sites) = finding.group();
+            severity == Severity::Error
+                || !self.groups.contains_key(&(rule, Severity::Error, pedantic, sites))
+        });
         self.findings.extend(kept::merge(std::mem::take(&mut self.kept)));
         let cut_short = self.processes.values().filter(|calls| calls.is_none()).count() as u64;
         if cut_short > 0 {

@@ -131,7 +131,9 @@ impl Case {
         if env::var_os("CLINCH_BLESS").is_some() {
             fs::write(&snapshot, &report).unwrap();
         }
-        let expected = fs::read_to_string(snapshot).unwrap_or_default();
+        let Some(expected) = fs::read_to_string(&snapshot).ok().filter(|text| !text.trim().is_empty()) else {
+            return Some(format!("{} is missing; `CLINCH_BLESS=1` writes it", snapshot.display()));
+        };
         // Which of the racing arguments are caught is up to the scheduler.
         let same = if self.expectation() == "kernel-arg-race" {
             report.contains(expected.split("\n\n").next()?)

@@ -24,6 +24,11 @@ fn earlier_findings_still_decide_the_status() {
 }
 
 #[test]
+fn a_call_through_a_null_pointer_is_the_programs_fault() {
+    check().run(&[app(), "call-null"]).has(128 + libc::SIGSEGV, &[]).says("got SIGSEGV for address 0x0");
+}
+
+#[test]
 fn an_abort() {
     check().run(&[app(), "fine", "abort"]).has(128 + libc::SIGABRT, &[]).says("got SIGABRT").says("main at");
 }

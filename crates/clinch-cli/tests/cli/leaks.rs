@@ -11,7 +11,7 @@ fn all_kept_objects_are_one_warning() {
 
 #[test]
 fn lost_objects_are_an_error_beside_it() {
-    check().run(&[app(), "keep", "lose"]).has(1, &["leak", "leak"]).says("error[leak]: 9 user events");
+    check().run(&[app(), "keep", "lose"]).has(1, &["leak", "leak"]).says("error[leak]: 9 events");
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use clinch_model::Origin;
-use clinch_model::judge::{Callback, Judge};
+use clinch_model::judge::{Callback, Judge, Timing};
 use clinch_sys::*;
 
-use super::{NEXT, tell, thread};
+use super::{NEXT, late_callbacks, tell, thread, with};
 use crate::call;
 use crate::cl::stand_in;
 use crate::os::watch::stepping;
@@ -56,10 +56,25 @@ unsafe extern "system" fn clSetEventCallback(
 ) -> cl_int {
     unsafe extern "system" fn notify(event: cl_event, state: cl_int, own: *mut c_void) {
         // SAFETY: this runs once, with the registration that was made for it.
-        unsafe {
-            let (function, data, registered) = *Box::<Registration<EventNotify>>::from_raw(own.cast());
-            run(registered, event as usize, &mut || function(event, state, data));
+        let (function, data, registered) = *unsafe { Box::<Registration<EventNotify>>::from_raw(own.cast()) };
+        let (event, data) = (event as usize, data as usize);
+        // SAFETY: these are the arguments that the program's callback expects, and the event is alive while it runs.
+        let call = move || run(registered, event, &mut || unsafe { function(event as _, state, data as _) });
+        let timing = with(|judge| judge.callback_timing(registered.number)).unwrap_or(Timing::Now);
+        if timing == Timing::Now && !late_callbacks::any() {
+            return call();
         }
+        // SAFETY: the driver keeps the event alive until this returns, and the new reference does from then on.
+        call::as_layer(|| unsafe {
+            NEXT.clRetainEvent(event as _);
+            late_callbacks::post(
+                timing,
+                Box::new(move || {
+                    call();
+                    NEXT.clReleaseEvent(event as _);
+                }),
+            );
+        });
     }
     // SAFETY: the arguments are the program's, or our callback with its own data.
     let register = |function, data| unsafe { NEXT.clSetEventCallback(event, state, function, data) };

@@ -9,7 +9,7 @@ use clinch_model::judge::{Completion, Judge};
 use clinch_sys::*;
 
 use super::limits::*;
-use super::{NEXT, callbacks, tell, with};
+use super::{NEXT, callbacks, late_callbacks, tell, with};
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::status_of;
 use crate::cl::{Enqueue, Sent};
@@ -54,6 +54,9 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
     let given = event.filter(|_| !wanted.is_null());
     judged.completes_early &= event.is_some();
     tell(|judge| judge.accepted(judged, described.work, given, (sent.mapped, sent.pitches)));
+    if described.blocking {
+        late_callbacks::catch_up();
+    }
     if let Some(event) = event.filter(|_| judged.completes_early) {
         let began = Instant::now();
         // SAFETY: the event is this command's, and the program has not seen it yet.

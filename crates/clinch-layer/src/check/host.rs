@@ -69,10 +69,13 @@ impl Host for Process {
         thread::owner_of(address)
     }
 
-    fn may_be_driver(&self, by: &Origin) -> bool {
-        // A kernel's code has no unwind tables, so its stack does not show the driver.
-        let is_generated = stack::frames(by.stack).any(|frame| frame.module == 0) && !thread::has_called();
-        is_generated || thread::works_for_driver(by)
+    fn is_driver(&self, by: &Origin) -> bool {
+        thread::works_for_driver(by)
+    }
+
+    fn may_be_kernel(&self, by: &Origin) -> bool {
+        // A kernel's code lies in no file that the dynamic linker knows.
+        stack::frames(by.stack).any(|frame| frame.module == 0) && !thread::has_called()
     }
 
     fn filter(&self) -> &'static Filter {
@@ -121,7 +124,11 @@ impl Host for Process {
     }
 
     fn protect(&self, watch: &Watch) -> Option<Protection> {
-        // SAFETY: as above, and the result is dropped with the `Watch` at the latest.
+        // A fault would end the process if a thread of the driver touched the pages.
+        if watch.is_drivers() && threads::driver_blocks_faults() {
+            return None;
+        }
+        // SAFETY: a `Watch` exists only for live memory of the program, and the result is dropped with the `Watch` at the latest.
         let protections = unsafe { pages::protect(&watch.region(), watch.includes_reads()) };
         (!protections.is_empty()).then(|| Box::new(protections) as Protection)
     }

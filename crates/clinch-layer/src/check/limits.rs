@@ -19,6 +19,11 @@ pub const LARGEST_ARGUMENT: usize = 1 << 16;
 /// Of a longer argument only this many bytes are read, in case its size is the program's mistake.
 pub const ARGUMENT_BYTES: usize = 64;
 
+/// A callback that is held back waits this long, which is enough for the program to get to its next statements.
+pub const CALLBACK_DELAY: Duration = Duration::from_millis(5);
+/// It waits on while the program is stepped through, but no longer than this.
+pub const LONGEST_CALLBACK_DELAY: Duration = Duration::from_millis(200);
+
 /// How often the watchdog looks at waits that may never end.
 pub const WATCHDOG_PERIOD: Duration = Duration::from_millis(100);
 /// How many looks in a row must find every thread stuck. One could catch them between two steps.

@@ -11,6 +11,7 @@ mod callbacks;
 mod commands;
 mod host;
 mod kernels;
+mod late_callbacks;
 mod limits;
 mod objects;
 mod observers;
@@ -53,12 +54,18 @@ pub fn install(table: &mut Table) -> Option<&'static dyn Mode> {
         watch::advice_on_crash().or_else(|| (in_layer || thread::is_busy()).then(|| crash::NO_SETTING.into()))
     });
     process::in_forked_child(forked);
-    exit::first(|| tell(Judge::exit_begins));
+    exit::first(exit_begins);
     exit::last(|| tell(Judge::exit_ends));
     for install in [builds::install, callbacks::install, objects::install, waits::install] {
         install(table);
     }
     Some(&Check)
+}
+
+/// No destructor has run yet.
+fn exit_begins() {
+    late_callbacks::catch_up();
+    tell(Judge::exit_begins);
 }
 
 fn start_afresh() {

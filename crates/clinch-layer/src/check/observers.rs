@@ -67,7 +67,7 @@ impl observers::Observer for Observer {
 
     fn transferred(&self, span: Span, writes: bool, call: &'static str) {
         if_watched(&span, || {
-            touched(Touch::exact(span.clone(), writes), || Origin { call, ..call::origin() })
+            touched(Touch::by_transfer(span.clone(), writes), || Origin { call, ..call::origin() })
         });
     }
 }

@@ -33,7 +33,7 @@ pub fn prepare() {
     impl Drop for ExitSentinel {
         fn drop(&mut self) {
             stepping::stop();
-            tell(Judge::exit_begins);
+            super::exit_begins();
         }
     }
     thread_local!(static SENTINEL: ExitSentinel = const { ExitSentinel });

@@ -4,7 +4,7 @@ use clinch_model::judge::PollAnswer;
 use clinch_model::order::Point;
 use clinch_sys::*;
 
-use super::{NEXT, objects, tell, with};
+use super::{NEXT, late_callbacks, objects, tell, with};
 use crate::cl::arrays::words;
 use crate::cl::stand_in;
 
@@ -21,6 +21,7 @@ unsafe extern "system" fn clFlush(queue: cl_command_queue) -> cl_int {
 /// A wait that ends in a failure counts too: what has really finished by then is up to the driver.
 fn waited(point: Option<Point>, status: cl_int) -> cl_int {
     tell(|judge| judge.wait_ends(point.as_ref()));
+    late_callbacks::catch_up();
     status
 }
 
@@ -35,7 +36,12 @@ unsafe extern "system" fn clWaitForEvents(count: cl_uint, events: *const cl_even
     unsafe {
         let list = words(events, count);
         let point = with(|judge| judge.wait_for_events_begins(list));
-        waited(point, NEXT.clWaitForEvents(count, events))
+        let status = NEXT.clWaitForEvents(count, events);
+        // A loop's first turn often waits for an event that is still null, and nothing comes of it.
+        if status != CL_SUCCESS && list.iter().all(|&event| event == 0) {
+            tell(|judge| judge.failed_harmlessly(status));
+        }
+        waited(point, status)
     }
 }
 

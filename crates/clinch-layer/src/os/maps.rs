@@ -20,22 +20,35 @@ pub enum Kind {
     Other,
 }
 
+/// The addresses in a line of `/proc/self/maps`, and its other fields: access, offset, device, inode and path.
+fn fields(line: &str) -> Option<(Span, impl Iterator<Item = &str>)> {
+    let mut fields = line.split_ascii_whitespace();
+    let (start, end) = fields.next()?.split_once('-')?;
+    Some((usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?, fields))
+}
+
+/// The System V segment that is attached at `start`. Protected pages split it into several mappings.
+pub fn shared_segment(start: usize) -> Option<Span> {
+    let text = files::read("/proc/self/maps")?;
+    let mappings = text.lines().filter_map(fields).filter_map(|(span, mut fields)| {
+        let offset = usize::from_str_radix(fields.nth(1)?, 16).ok()?;
+        (fields.nth(2)?.starts_with("/SYSV") && span.start.checked_sub(offset) == Some(start)).then_some(span)
+    });
+    mappings.map(|part| part.end).max().map(|end| start..end)
+}
+
 /// In the order of their addresses. `None` without `/proc`.
 pub fn plain_memory() -> Option<Vec<Mapping>> {
     let parse = |line: &str| {
-        let mut fields = line.split_ascii_whitespace();
-        let ((start, end), access) = (fields.next()?.split_once('-')?, fields.next()?);
-        access.starts_with("rw-").then_some(())?;
+        let (span, mut fields) = fields(line)?;
+        fields.next()?.starts_with("rw-").then_some(())?;
         let kind = match fields.nth(3).unwrap_or("") {
             "[stack]" => Kind::Stack,
             "[heap]" => Kind::Heap,
             path if path.starts_with("/dev/") && path != "/dev/zero" => return None,
             _ => Kind::Other,
         };
-        Some(Mapping {
-            span: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
-            kind,
-        })
+        Some(Mapping { span, kind })
     };
     Some(files::read("/proc/self/maps")?.lines().filter_map(parse).collect())
 }

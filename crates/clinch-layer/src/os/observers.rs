@@ -12,7 +12,7 @@ pub trait Observer: Sync {
     fn is_interested_from(&self, start: usize) -> bool;
     /// `call` is about to give this memory back.
     fn freed(&self, span: Span, call: &'static str);
-    /// The program is about to move these pages, or change their protection.
+    /// The program is about to move these pages, pin them, or change their protection.
     fn remapped(&self, _span: Span) {}
     /// `call` is about to have the kernel read this memory, or write it.
     fn transferred(&self, _span: Span, _writes: bool, _call: &'static str) {}

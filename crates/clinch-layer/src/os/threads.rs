@@ -57,6 +57,7 @@ impl<const N: usize> Latest<N> {
 static STARTED_BY_DRIVER: Latest<2048> = Latest::new();
 static RUN_ONLY_DRIVER: Latest<2048> = Latest::new();
 static PROGRAM_HAS_THREADS: AtomicBool = AtomicBool::new(false);
+static DRIVER_BLOCKS_FAULTS: AtomicBool = AtomicBool::new(false);
 static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
@@ -131,6 +132,7 @@ impl NewThread {
         BIRTH.set(self.birth);
         if self.by_driver {
             OF_DRIVER.set(true);
+            driver_blocks(Signals::blocked());
         } else if let Some((observer, _)) = OBSERVER.get() {
             observer.starts();
         }
@@ -260,4 +262,34 @@ pub fn stack() -> Span {
         }
         start as usize..start as usize + size
     }
+}
+
+/// A thread of the driver blocks these signals.
+pub(super) fn driver_blocks(signals: Signals) {
+    DRIVER_BLOCKS_FAULTS.fetch_or(signals.has(libc::SIGSEGV), Relaxed);
+}
+
+/// Whether a thread of the driver has ever blocked `SIGSEGV`.
+pub fn driver_blocks_faults() -> bool {
+    DRIVER_BLOCKS_FAULTS.load(Relaxed)
+}
+
+/// Runs `work`, during which a request to cancel this thread has to wait. It could not unwind through the layer.
+#[inline]
+pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
+    const DISABLE: c_int = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+    }
+    let (may_be_cancelled, mut before) = (program_has_threads(), 0);
+    if may_be_cancelled {
+        // SAFETY: this only sets a flag of this thread.
+        unsafe { pthread_setcancelstate(DISABLE, &mut before) };
+    }
+    let result = work();
+    if may_be_cancelled {
+        // SAFETY: as above. A request that came meanwhile takes effect at the program's next cancellation point.
+        unsafe { pthread_setcancelstate(before, &mut 0) };
+    }
+    result
 }

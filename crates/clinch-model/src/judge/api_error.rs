@@ -50,8 +50,6 @@ pub struct Failures {
     blocked: Vec<Blocked>,
     /// By handle: a launch, or a query of times. With the argument's index too: a value of the wrong size.
     unrecovered: FxHashMap<(usize, Option<usize>), Unrecovered>,
-    /// How many commands the driver has accepted.
-    pub commands: u64,
 }
 
 impl Failures {
@@ -136,7 +134,7 @@ impl Judge {
     }
 
     /// The current call fails, but had nothing to do.
-    pub(super) fn failed_harmlessly(&mut self, code: cl_int) {
+    pub fn failed_harmlessly(&mut self, code: cl_int) {
         if !is_an_answer(self.host.call().call, code) {
             self.report(Finding { severity: Severity::Warning, ..failure(self.host.call(), code) });
         }
@@ -172,7 +170,7 @@ impl Judge {
 
     pub(super) fn launch_failed(&mut self, kernel: usize, grid: Grid, code: cl_int) {
         if matches!(code, CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE) {
-            self.hold_failure((kernel, None), code, Some((grid, self.failures.commands)));
+            self.hold_failure((kernel, None), code, Some((grid, self.commands)));
         }
     }
 
@@ -181,7 +179,7 @@ impl Judge {
         if !self.failures.unrecovered.is_empty()
             && let Some(Unrecovered { finding, launch: Some((failed, before)) }) =
                 self.failures.unrecovered.remove(&(kernel, None))
-            && !grid.makes_up_for(&failed, before == self.failures.commands)
+            && !grid.makes_up_for(&failed, before == self.commands)
         {
             self.report(finding);
         }

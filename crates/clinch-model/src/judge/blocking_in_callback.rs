@@ -1,4 +1,5 @@
 //! The rule `blocking-in-callback`.
+
 use super::Judge;
 use super::host::Callback;
 use crate::{Finding, Rule, Severity};

@@ -4,6 +4,7 @@ use clinch_sys::{CL_COMPLETE, CL_RUNNING};
 
 use super::Judge;
 use super::allocations::{AllocationId, Memory};
+use super::guards::{Cause, Guard};
 use crate::Origin;
 use crate::order::{Point, Progress, UserEvents};
 
@@ -13,6 +14,18 @@ pub(super) enum Evidence {
     Reached(Point, Progress),
     /// This view of this allocation is being deleted.
     Deleted(AllocationId, u64),
+}
+
+/// When an event's callback should run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Where the driver has called it.
+    Now,
+    /// On another thread. The driver calls it inside the program's own call only because the checker has completed the
+    /// command early, and the program may be holding a lock that the callback takes.
+    Elsewhere,
+    /// On another thread, and a little later. It ends the guards of its command, which the program should meet first.
+    Late,
 }
 
 /// A callback that has yet to return.
@@ -54,6 +67,25 @@ impl Judge {
         if let Some(&Memory { allocation, id, .. }) = self.memory(address) {
             self.allocations.entry(allocation).and_modify(|it| it.destructors += 1);
             self.register(Evidence::Deleted(allocation, id), None);
+        }
+    }
+
+    /// When to run the event callback that the call of this number registered, now that the driver has called for it.
+    pub fn callback_timing(&mut self, number: u64) -> Timing {
+        let Some(Registered { origin, evidence: Evidence::Reached(point, Progress::Finished), .. }) =
+            self.callbacks.get(&number)
+        else {
+            return Timing::Now;
+        };
+        let would_end = |guard: &Guard| matches!(guard.cause, Cause::Lent { stamp, .. } if guard.watch.closely && point.follows(stamp));
+        let is_early =
+            |stamp| self.completed_early.follows(stamp) && self.order.progress(stamp) == Progress::Pending;
+        if self.guards.iter().any(would_end) && self.sampling.delay_is_due(origin.stack) {
+            Timing::Late
+        } else if self.host.is_in_call() && point.stamp().is_some_and(is_early) {
+            Timing::Elsewhere
+        } else {
+            Timing::Now
         }
     }
 

@@ -257,7 +257,7 @@ impl Judge {
     ) {
         if let Some(address) = event {
             let event = Event { point: command.point.clone(), user_event: None, idle_polls: 0 };
-            self.handles.create(Kind::Event, address, command.origin, Detail::Event(event));
+            self.handles.create(Kind::Event, address, command.origin, self.commands, Detail::Event(event));
         }
         while !command.findings.is_empty() {
             let (finding, pair) = command.findings.remove(0);
@@ -280,7 +280,7 @@ impl Judge {
             Work::Unmap { object, pointer } => self.finish_unmap(command, object, pointer),
             _ => {}
         }
-        self.failures.commands += 1;
+        self.commands += 1;
         if command.blocking {
             self.wait_ends(Some(&command.point));
         } else if !matches!(work, Work::Marker | Work::Barrier) {
@@ -379,9 +379,10 @@ impl Judge {
         let id = usage.memory.allocation;
         let Some(allocation) = self.allocations.get_mut(&id) else { return };
         command.allocations.push(id);
+        let maps_or_unmaps = matches!(usage.kind, AccessKind::Map | AccessKind::Unmap);
         allocation.used = true;
         allocation.written |= usage.stales;
-        if !matches!(usage.kind, AccessKind::Map | AccessKind::Unmap)
+        if !maps_or_unmaps
             && let Some(finding) =
                 allocation.dropped_write.take().filter(|_| usage.kind == AccessKind::Kernel || !usage.stales)
         {
@@ -398,11 +399,11 @@ impl Judge {
                 add_race(command, &conflict, usage.effect, usage.kind, Some(allocation));
             }
         }
-        if mapped
-            && sharing != Some(Sharing::FineSvm)
-            && !matches!(usage.kind, AccessKind::Map | AccessKind::Unmap)
-        {
+        if mapped && sharing != Some(Sharing::FineSvm) && !maps_or_unmaps {
             self.used_while_mapped(command, &usage);
+        }
+        if mapped {
+            self.yield_mappings(id, usage.effect > Effect::Read && !maps_or_unmaps);
         }
         if guarded {
             command.leaves_guards |= self.yield_allocation(id);

@@ -48,7 +48,7 @@ impl Loan {
 pub(super) fn loss(by: Origin) -> (&'static str, &'static str) {
     match by.call {
         "realloc" | "mremap" => ("is reallocated", "reallocated here"),
-        "munmap" => ("is unmapped", "unmapped here"),
+        "munmap" | "shmdt" => ("is unmapped", "unmapped here"),
         "clReleaseMemObject" => ("loses its mapped object", "the object is released here"),
         "free" | "delete" | "clSVMFree" => ("is freed", "freed here"),
         _ => ("goes out of scope", "by this point the function that owns it has returned"),

@@ -74,6 +74,14 @@ impl Judge {
         guarded
     }
 
+    /// The driver is about to use an allocation that is mapped, whose mappings may be its very bytes.
+    pub(super) fn yield_mappings(&mut self, id: AllocationId, writes: bool) {
+        let mappings = self.allocations.get(&id).into_iter().flat_map(|allocation| &allocation.mappings);
+        for region in mappings.map(|mapping| mapping.host).collect::<Vec<_>>() {
+            self.yield_region(&region, writes);
+        }
+    }
+
     /// Ends the guards of commands that have finished. A polled result stays guarded against reads.
     pub(super) fn end_guards(&mut self) {
         let is_over = |guard: &Guard| match guard.cause {

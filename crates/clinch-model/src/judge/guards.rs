@@ -6,12 +6,15 @@ use super::commands::{Completion, NewCommand};
 use super::loans::Purpose;
 use super::watch::{Coverage, Watch};
 use crate::Origin;
-use crate::history::Effect;
+use crate::history::{Access, Effect};
 use crate::limits::{MOST_GUARDS, RECENT_LOANS};
 use crate::order::{Progress, Stamp, UserEvents};
 use crate::region::Region;
 
 const SAMPLED_READS: &str = "early reads on the later turns of a hot loop, of which only a sample is watched";
+
+const RUNNING_READS: &str = "early reads from the middle of a result whose command could not be completed at once, as \
+    behind a user event, unless they come soon after an OpenCL call";
 
 /// Why memory is guarded.
 #[derive(Clone)]
@@ -70,12 +73,9 @@ impl Judge {
         if let Some(allocation) = cause.allocation().and_then(|id| self.allocations.get_mut(&id)) {
             allocation.guarded = true;
         }
-        self.guards.push(Guard {
-            cause,
-            origin,
-            watch: Watch::new(self.host, region, reads, closely),
-            doubtful_reads: 0,
-        });
+        let mut watch = Watch::new(self.host, region, reads, closely);
+        watch.is_drivers = cause.allocation().is_some();
+        self.guards.push(Guard { cause, origin, watch, doubtful_reads: 0 });
         &mut self.guards.last_mut().expect("one was just added").watch
     }
 
@@ -91,6 +91,7 @@ impl Judge {
         }
         let (began, is_complete) = (command.closely.then(|| self.host.age()), completion == Completion::Yes);
         if is_complete {
+            self.completed_early = command.point.clone();
             self.loans.iter_mut().for_each(|loan| loan.is_complete |= command.point.follows(loan.stamp));
         }
         let own = self
@@ -106,6 +107,8 @@ impl Judge {
                 self.guard_region(cause, command.origin, region, purpose.writes(), command.closely);
                 if purpose.writes() && !command.closely {
                     self.unchecked(SAMPLED_READS, Some(command.origin));
+                } else if purpose.writes() && !is_complete {
+                    self.unchecked(RUNNING_READS, Some(command.origin));
                 }
             }
         }
@@ -129,6 +132,11 @@ impl Judge {
             let age = self.host.age();
             self.sampling.charge(age - began + command.waited, age);
         }
+    }
+
+    /// Whether a command is known to have really completed, even if the program has not waited for it.
+    fn has_completed(&self, stamp: Stamp) -> bool {
+        self.completed_early.follows(stamp) || self.order.progress(stamp) != Progress::Pending
     }
 
     /// Whether no correct program reads these bytes, if `reads`, or writes them.
@@ -188,14 +196,26 @@ impl Judge {
     ) {
         let running =
             || self.loans.iter().filter(|loan| !loan.is_complete && loan.region.overlap(&region).is_some());
-        let (in_use, in_flux) = (running().next().is_some(), running().any(|loan| loan.purpose.writes()));
+        let is_forgotten = self.forgotten_loans.iter().any(|(_, span)| region.first_in(span).is_some());
+        let in_flux = is_forgotten || running().any(|loan| loan.purpose.writes());
+        let in_use = in_flux || running().next().is_some();
         let sharing = cause.allocation().and_then(|id| self.allocations.get(&id)?.sharing());
         // Unmapped SVM need not be readable at all.
         let is_readable = !(matches!(cause, Cause::Storage { .. }) && sharing == Some(Sharing::CoarseSvm));
         let (strict, coverage) =
             (self.is_strict(&cause, &region, reads), self.coverage(&cause, origin, &region, closely));
+        // A command that reads a mapped object may be reading the bytes of the mapping.
+        let mapped =
+            self.mappings_at(&region).filter_map(|(id, mapping)| Some((self.allocations.get(&id)?, mapping)));
+        let (mut is_drivers, mut in_use) = (self.svm_at(region.span().start).is_some(), in_use);
+        for (allocation, mapping) in mapped {
+            let is_other =
+                |access: &Access| access.stamp != mapping.stamp && !self.has_completed(access.stamp);
+            (is_drivers, in_use) = (true, in_use || allocation.history.accesses().any(is_other));
+        }
         let host = self.host;
         let watch = self.add_guard(cause, origin, region, reads, closely);
+        watch.is_drivers |= is_drivers;
         watch.strict = strict;
         if is_readable && !in_flux {
             watch.remember(host, coverage);

@@ -63,8 +63,10 @@ pub trait Host: Sync {
     fn stack(&self) -> Span;
     /// `None` if this thread's stack cannot be walked as far as `address`, or the thread is running on another one.
     fn owner_of(&self, address: usize) -> Option<Owner>;
-    /// Whether the code at `by` may be the driver's, running on a thread that it shares with the program.
-    fn may_be_driver(&self, by: &Origin) -> bool;
+    /// Whether the code at `by` is the driver's, running on a thread that it shares with the program.
+    fn is_driver(&self, by: &Origin) -> bool;
+    /// Whether it may be a kernel's, whose stack does not show the driver.
+    fn may_be_kernel(&self, by: &Origin) -> bool;
 
     /// Where the judge lists the host memory whose frees and touches it wants to hear of.
     fn filter(&self) -> &'static Filter;

@@ -1,7 +1,8 @@
 //! The rule `kernel-arg-race`: threads overwrite each other's arguments of one kernel.
 //!
-//! The checker cannot see locks. So it needs more than an argument that another thread has changed: either that
-//! happened during the launch itself, or both threads go on to launch and neither is a helper that was joined.
+//! The judge cannot see locks, so one thread may have handed the kernel to the other on purpose. The race is certain
+//! only if an argument changed during the launch itself. It is likely if both threads go on to launch, and neither is a
+//! helper that was joined.
 
 use super::Judge;
 use super::kernels::Argument;
@@ -41,12 +42,15 @@ impl Judge {
             let was_joined =
                 theirs.thread_birth >= own.set.number && !self.callers.contains_key(&theirs.set.thread);
             let finding = self.argument_overwritten(address, own, theirs.set, launch);
-            if overlaps || (!was_joined && launchers.threads.contains(&theirs.set.thread)) {
+            if overlaps {
+                self.report(finding);
+                continue;
+            }
+            let finding = finding.resting_on(Some("that the first thread did not wait for the value"));
+            if !was_joined && launchers.threads.contains(&theirs.set.thread) {
                 self.report(finding);
             } else if !was_joined && launchers.suspected.len() < MOST_LAUNCHERS {
-                let guess =
-                    finding.clone().resting_on(Some("that the first thread did not wait for the value"));
-                self.report(Finding { pedantic: true, ..guess });
+                self.report(Finding { pedantic: true, ..finding.clone() });
                 launchers.suspected.push((theirs.set.thread, finding));
             }
         }

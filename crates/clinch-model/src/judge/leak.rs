@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Judge;
 use super::objects::{Detail, noun, one};
 use crate::handles::{Handle, Kind};
-use crate::limits::MOST_HARMLESS_LEAKS;
+use crate::limits::{LARGEST_TABLE, MOST_HARMLESS_LEAKS};
 use crate::{Finding, Record, Rule, Severity};
 
 /// How many pointers to each handle the program had when it began to exit.
@@ -21,6 +21,8 @@ struct Place<'a> {
     lost: u64,
     /// Those for which it has one.
     kept: u64,
+    /// Whether they came about at different points of the program's work, and not all at once as a table does.
+    recurs: bool,
 }
 
 impl Judge {
@@ -49,9 +51,10 @@ impl Judge {
     pub(super) fn report_leaks(&mut self) {
         let mut places = BTreeMap::new();
         for (address, handle) in self.handles.held() {
-            let new = Place { first: handle, held: 0, lost: 0, kept: 0 };
+            let new = Place { first: handle, held: 0, lost: 0, kept: 0, recurs: false };
             let place = places.entry((handle.created.stack, handle.kind)).or_insert(new);
             place.held += handle.held();
+            place.recurs |= handle.held() > 1 || handle.commands_before != place.first.commands_before;
             if let Some(&pointers) = self.pointers.get(&address) {
                 place.kept += handle.held().min(pointers);
                 place.lost += handle.held().saturating_sub(pointers);
@@ -68,7 +71,8 @@ impl Judge {
 
 impl Place<'_> {
     pub(super) fn record(&self) -> Record {
-        let severity = if self.lost > MOST_HARMLESS_LEAKS { Severity::Error } else { Severity::Warning };
+        let harmless = if self.recurs { MOST_HARMLESS_LEAKS } else { LARGEST_TABLE };
+        let severity = if self.lost > harmless { Severity::Error } else { Severity::Warning };
         let finding = leak(self.first, self.held, severity);
         if self.kept == self.held {
             Record::Kept(Box::new(finding))

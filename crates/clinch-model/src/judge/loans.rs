@@ -120,11 +120,7 @@ impl Judge {
         {
             self.loans.remove(self.loans.len() - 1 - index);
         } else if self.loans.len() == MOST_LOANS {
-            self.loans.pop_front();
-            self.unchecked(
-                "too many commands use host memory at once, and the oldest of them are forgotten",
-                None,
-            );
+            self.forget_oldest_loan();
         }
         let (blockers, _interest) =
             (command.point.blockers().clone(), self.host.filter().insert(region.span()));
@@ -138,6 +134,20 @@ impl Judge {
             is_complete: false,
             _interest,
         });
+    }
+
+    /// The driver may still be using its memory, so no guard may later take that for unchanging.
+    fn forget_oldest_loan(&mut self) {
+        self.unchecked(
+            "too many commands use host memory at once, and the oldest of them are forgotten",
+            None,
+        );
+        let Some(oldest) = self.loans.pop_front().filter(|loan| !loan.is_complete) else { return };
+        let (stamp, span) = (oldest.stamp.with_all_earlier(), oldest.region.span());
+        match self.forgotten_loans.iter_mut().find(|(known, _)| known.queue() == stamp.queue()) {
+            Some(known) => *known = (stamp, known.1.start.min(span.start)..known.1.end.max(span.end)),
+            None => self.forgotten_loans.push((stamp, span)),
+        }
     }
 
     /// A command uses an allocation that has host memory.
@@ -194,6 +204,7 @@ impl Judge {
     /// Ends the loans and guards of the commands that the host now knows to be complete.
     pub(super) fn end_loans(&mut self) {
         self.opaque.retain(|&stamp| self.order.progress(stamp) == Progress::Pending);
+        self.forgotten_loans.retain(|(stamp, _)| self.order.progress(*stamp) == Progress::Pending);
         self.end_guards();
         self.report_doubtful_reads();
         self.loans.retain(|loan| self.order.progress(loan.stamp) == Progress::Pending);

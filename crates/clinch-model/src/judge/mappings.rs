@@ -86,6 +86,12 @@ impl Judge {
         }
         if writes {
             self.discard_guards(&host.span());
+        } else if shares_bytes {
+            // The program may wait for either map and then read, so neither pointer can be forbidden.
+            self.remove_guards(false, |guard| {
+                matches!(guard.cause, Cause::Lent { purpose: Purpose::Mapping, .. })
+                    && guard.watch.region.overlap(&host).is_some()
+            });
         }
         // Bytes that another mapping has made ready stay ready.
         if !command.blocking && !shares_bytes {

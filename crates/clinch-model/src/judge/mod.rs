@@ -54,6 +54,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use callbacks::Timing;
 pub use commands::{Completion, NewCommand};
 pub use deadlock::WaitState;
 pub use filter::Filter;
@@ -66,7 +67,7 @@ pub use watch::{Certainty, Coverage, Touch, WATCHPOINTS, Watch, Window, Word};
 use crate::flushes::Flushes;
 use crate::handles::Handles;
 use crate::history::History;
-use crate::order::{Order, Stamp};
+use crate::order::{Order, Point, Stamp};
 use crate::region::Span;
 use crate::undecided::Undecided;
 use crate::{Bytes, Finding, Notice, Origin, Record};
@@ -87,6 +88,10 @@ pub struct Judge {
     undecided: Undecided<Finding>,
     /// Oldest first.
     loans: VecDeque<loans::Loan>,
+    /// For each queue whose loans have not all been kept: the latest such command, and a span around their memory.
+    forgotten_loans: Vec<(Stamp, Span)>,
+    /// The latest command that really completed inside its enqueue.
+    completed_early: Point,
     /// Oldest first.
     guards: Vec<guards::Guard>,
     watchpoints: [Option<Word>; WATCHPOINTS],
@@ -110,6 +115,8 @@ pub struct Judge {
     has_atomics: bool,
     /// Kernels may be given pointers from `malloc`.
     has_system_svm: bool,
+    /// How many commands the driver has accepted.
+    commands: u64,
     /// The number of the latest call that got a finding.
     last_reported: u64,
     /// What the user has been told is unchecked.
@@ -122,9 +129,9 @@ impl Judge {
         macro_rules! empty {
             ($($field:ident)*) => { Judge { host, $($field: Default::default()),* } };
         }
-        empty!(order flushes handles allocations storage_index mapped host_history undecided loans guards watchpoints
+        empty!(order flushes handles allocations storage_index mapped host_history undecided loans forgotten_loans completed_early guards watchpoints
             doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque order_is_unknown
-            has_atomics has_system_svm last_reported admitted)
+            has_atomics has_system_svm commands last_reported admitted)
     }
 
     fn report(&mut self, finding: Finding) {

@@ -63,7 +63,7 @@ impl Judge {
     }
 
     pub(super) fn add_handle(&mut self, kind: Kind, address: usize, detail: Detail) {
-        self.handles.create(kind, address, self.host.call(), detail);
+        self.handles.create(kind, address, self.host.call(), self.commands, detail);
     }
 
     /// The current call has made a queue.
@@ -88,7 +88,13 @@ impl Judge {
     pub fn program_linked(&mut self, address: usize, link: Origin, has_added_option: bool) {
         if self.handles.get(Kind::Program, address).is_none_or(|known| known.created.number != link.number) {
             let program = Program { has_added_option, ..Program::default() };
-            self.handles.create(Kind::Program, address, link, Detail::Program(Box::new(program)));
+            self.handles.create(
+                Kind::Program,
+                address,
+                link,
+                self.commands,
+                Detail::Program(Box::new(program)),
+            );
         }
     }
 

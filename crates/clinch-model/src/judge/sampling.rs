@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::StackId;
 use crate::limits::{
     CLOSE_OVERHEAD, FIRST_ALLOWANCE, FIRST_PAUSES, FIRST_RELEASES, FIRST_TIMES, FIRST_WINDOWS,
-    FIRST_WINDOWS_OF_READS, LONGEST_DEBT, MOST_CALL_SITES, MOST_PAUSES, SURE_TIMES, TIME_FOR_ALLOWANCE,
-    TIME_SHARE,
+    FIRST_WINDOWS_OF_READS, LATE_CALLBACKS, LONGEST_DEBT, MOST_CALL_SITES, MOST_PAUSES, SURE_TIMES,
+    TIME_FOR_ALLOWANCE, TIME_SHARE,
 };
 
 /// Limits something that takes a fraction of a millisecond, so that a short program stays short.
@@ -51,6 +51,7 @@ pub struct Sampling {
     returns: Turns,
     launches: Turns,
     releases: Turns,
+    callbacks: Turns,
     spent: Duration,
     /// Waiting for a command inside its enqueue is not safe: it may be waiting for the host in some unseen way.
     pub must_not_wait: bool,
@@ -83,6 +84,11 @@ impl Sampling {
     /// Whether so many events from this call site have been released that where it happens need not be noted.
     pub fn release_is_routine(&mut self, created: StackId) -> bool {
         self.releases.count(created) > FIRST_RELEASES
+    }
+
+    /// Whether a callback that was registered from this call site should be held back.
+    pub fn delay_is_due(&mut self, registered: StackId) -> bool {
+        self.callbacks.count(registered) <= LATE_CALLBACKS
     }
 
     /// Whether a launch in a program with threads should pause.

@@ -9,7 +9,7 @@ use super::poll_as_sync::only_polled;
 use super::unmapped_access::stale_read;
 use super::use_after_unmap::after_unmap;
 use super::use_while_mapped::write_through_read_mapping;
-use super::watch::Touch;
+use super::watch::{Certainty, Touch};
 use super::{Judge, host_bytes};
 use crate::limits::MOST_DOUBTFUL_READS;
 use crate::region::{Region, Span};
@@ -52,7 +52,16 @@ impl Judge {
         let forbids = |guard: &Guard| {
             (touch.writes || guard.watch.reads) && guard.watch.region.first_in(&touch.span).is_some()
         };
-        let Some(index) = self.guards.iter().rposition(forbids) else { return };
+        if let Certainty::Offered = touch.certainty {
+            // The call must not fail on a protected page. Comparison will show whether it got that far.
+            self.guards.iter_mut().filter(|guard| forbids(guard)).for_each(|guard| guard.watch.unprotect());
+        }
+        let counts = |guard: &Guard| {
+            forbids(guard)
+                && (!matches!(touch.certainty, Certainty::Offered)
+                    || touch.is_certain_of(&guard.watch.region))
+        };
+        let Some(index) = self.guards.iter().rposition(counts) else { return };
         let by = by();
         if self.may_be_drivers(touch, &by) {
             return self.discard_guards(&touch.span);
@@ -97,7 +106,9 @@ impl Judge {
                 && (loan.purpose.writes() || !touch.writes)
                 && loan.region.first_in(&touch.span).is_some()
         };
-        self.host.may_be_driver(by) && self.loans.iter().any(runs)
+        let is_mapped = || self.mappings_at(&touch.span.clone().into()).next().is_some();
+        self.host.is_driver(by)
+            || (self.host.may_be_kernel(by) && (self.loans.iter().any(runs) || is_mapped()))
     }
 
     /// Reports the doubtful reads of guards that have ended.

@@ -35,6 +35,7 @@ pub struct Watch {
     pub(super) closely: bool,
     /// Whether a correct program never makes a touch that is of interest.
     pub(super) strict: bool,
+    pub(super) is_drivers: bool,
     protection: Option<Protection>,
     hash: Option<(u64, Coverage)>,
     _interest: Interest,
@@ -43,7 +44,16 @@ pub struct Watch {
 impl Watch {
     pub(super) fn new(host: &dyn Host, region: Region, reads: bool, closely: bool) -> Watch {
         let _interest = host.filter().insert(region.span());
-        Watch { region, reads, closely, strict: false, protection: None, hash: None, _interest }
+        Watch {
+            region,
+            reads,
+            closely,
+            strict: false,
+            is_drivers: false,
+            protection: None,
+            hash: None,
+            _interest,
+        }
     }
 
     /// The bytes.
@@ -54,6 +64,11 @@ impl Watch {
     /// Whether reads are of interest, and not only writes.
     pub fn includes_reads(&self) -> bool {
         self.reads
+    }
+
+    /// Whether the bytes are an object's storage or a mapping, which a driver may touch when it likes.
+    pub fn is_drivers(&self) -> bool {
+        self.is_drivers
     }
 
     /// Remembers the contents. No command may still be writing them.
@@ -123,6 +138,8 @@ pub enum Certainty {
     Asked,
     /// It uses the value of a load, but perhaps not every part of it.
     Loaded,
+    /// It offers the bytes to a call such as `read`, which fills some of them from the first on.
+    Offered,
     /// It may drop the value.
     Doubtful,
 }
@@ -133,11 +150,19 @@ impl Touch {
         Touch { span, writes, certainty: Certainty::Asked }
     }
 
+    /// The bytes that the program gives to a function for input or output.
+    pub fn by_transfer(span: Span, writes: bool) -> Touch {
+        Touch { span, writes, certainty: if writes { Certainty::Offered } else { Certainty::Asked } }
+    }
+
     /// Whether the program surely wants some bytes of `region`, which the touch overlaps.
     pub fn is_certain_of(&self, region: &Region) -> bool {
         match self.certainty {
             Certainty::Asked => true,
             Certainty::Loaded => region.first_in(&self.span).as_ref() == Some(&self.span),
+            Certainty::Offered => {
+                region.first_in(&self.span).is_some_and(|first| first.start == self.span.start)
+            }
             Certainty::Doubtful => false,
         }
     }

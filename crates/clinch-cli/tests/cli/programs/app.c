@@ -29,6 +29,7 @@ static long calls;
 #define clCreateProgramWithSource CL(clCreateProgramWithSource)
 #define clCreateUserEvent CL(clCreateUserEvent)
 #define clEnqueueMarkerWithWaitList CL(clEnqueueMarkerWithWaitList)
+#define clEnqueueReadBuffer CL(clEnqueueReadBuffer)
 #define clEnqueueWriteBuffer CL(clEnqueueWriteBuffer)
 #define clFinish CL(clFinish)
 #define clGetDeviceIDs CL(clGetDeviceIDs)
@@ -112,6 +113,15 @@ static void use_up_descriptors(void) {
 static sigjmp_buf recovery;
 static void recover(int signal) { siglongjmp(recovery, signal); }
 
+/* The call comes while the checker steps through the code after a read. */
+static void call_null(void) {
+    static char result[64];
+    void (*volatile missing)(void) = NULL;
+    set_up();
+    clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof result, result, 0, NULL, NULL);
+    missing();
+}
+
 static void crash_and_recover(void) {
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = recover, .sa_flags = SA_RESETHAND}, NULL);
     if (!sigsetjmp(recovery, 1)) *(volatile int *)NULL = 0;
@@ -157,13 +167,14 @@ int main(int argc, char **argv) {
         ON("exec") execv(argv[0], argv + i);
         ON("probe") printf("%s\n", dlsym(RTLD_DEFAULT, "clGetPlatformIDs") ? "found" : "absent");
         ON("crash") *(volatile int *)NULL = 0; // crashed
+        ON("call-null") call_null();
         ON("abort") abort();
         ON("crash-in-call") set_up(), clCreateProgramWithSource(rig.context, 1, (const char **)8, NULL, NULL);
         ON("crash-and-recover") crash_and_recover();
         ON("overflow") overflow(argc);
         ON("change-user") change_user();
         ON("keep") keep_objects();
-        ON("lose") for (int n = 0; n < 9; n++) set_up(), clCreateUserEvent(rig.context, NULL);
+        ON("lose") for (int n = 0; n < 9; n++) set_up(), clEnqueueMarkerWithWaitList(queue, 0, NULL, &(cl_event){0});
         ON("ignore-term") signal(SIGTERM, SIG_IGN);
         ON("linger") puts("lingering"), fflush(stdout), sleep(3);
         ON("hang") for (puts("hanging"), fflush(stdout);;) pause();

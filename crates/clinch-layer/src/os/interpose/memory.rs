@@ -1,10 +1,10 @@
-//! The ways in which memory goes away.
+//! The ways in which memory goes away, and the calls that would fail on a protected page without touching it.
 
 use std::ffi::{c_int, c_void};
 
 use crate::os::elf::Next;
-use crate::os::observers::{freed, remapped};
-use crate::os::{frees, modules, quarantine};
+use crate::os::observers::{freed, is_observed_from, remapped};
+use crate::os::{frees, maps, modules, quarantine};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: *mut c_void) {
@@ -54,6 +54,43 @@ unsafe extern "C" fn mprotect(start: usize, length: usize, access: c_int) -> c_i
     remapped(start, length);
     // SAFETY: the arguments are the caller's, for this very function.
     unsafe { NEXT.get::<unsafe extern "C" fn(usize, usize, c_int) -> c_int>()(start, length, access) }
+}
+
+/// This fails on a protected page, though it touches no byte.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mlock(start: usize, length: usize) -> c_int {
+    static NEXT: Next = Next::new(c"mlock");
+    remapped(start, length);
+    // SAFETY: the arguments are the caller's, for this very function.
+    unsafe { NEXT.get::<unsafe extern "C" fn(usize, usize) -> c_int>()(start, length) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mlock2(start: usize, length: usize, flags: c_int) -> c_int {
+    static NEXT: Next = Next::new(c"mlock2");
+    remapped(start, length);
+    // SAFETY: the arguments are the caller's, for this very function.
+    unsafe { NEXT.get::<unsafe extern "C" fn(usize, usize, c_int) -> c_int>()(start, length, flags) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn madvise(start: usize, length: usize, advice: c_int) -> c_int {
+    static NEXT: Next = Next::new(c"madvise");
+    if matches!(advice, libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE) {
+        remapped(start, length);
+    }
+    // SAFETY: the arguments are the caller's, for this very function.
+    unsafe { NEXT.get::<unsafe extern "C" fn(usize, usize, c_int) -> c_int>()(start, length, advice) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn shmdt(start: usize) -> c_int {
+    static NEXT: Next = Next::new(c"shmdt");
+    if is_observed_from(start) {
+        maps::shared_segment(start).into_iter().for_each(|segment| freed(segment, "shmdt"));
+    }
+    // SAFETY: the argument is the caller's, for this very function.
+    unsafe { NEXT.get::<unsafe extern "C" fn(usize) -> c_int>()(start) }
 }
 
 #[unsafe(no_mangle)]

@@ -73,6 +73,11 @@ unsafe fn set_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: *mu
     // SAFETY: `next` has this type, and `new` is null or a valid set.
     unsafe {
         let change = || next.get::<SetMask>()(how, new, old);
+        if let Some(new) =
+            new.as_ref().filter(|_| is_awake() && threads::is_drivers() && how != libc::SIG_UNBLOCK)
+        {
+            threads::driver_blocks(Signals::of(new));
+        }
         match new.as_ref().filter(|_| by_program()) {
             Some(_) if how == libc::SIG_UNBLOCK => threads::changing_mask(Signals::default(), change),
             Some(new) => threads::changing_mask(Signals::of(new), change),

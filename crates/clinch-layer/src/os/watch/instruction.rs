@@ -11,7 +11,7 @@ use iced_x86::{
 use libc::ucontext_t;
 
 use super::{c_library, speculation};
-use crate::os::{machine, objects, unwind};
+use crate::os::{machine, maps, objects, unwind};
 
 const LONGEST: usize = 15;
 const PAGE: usize = 4096;
@@ -54,6 +54,9 @@ impl Step {
     /// One of its accesses as a touch, unless the program cannot be said to make it.
     pub fn touch(&self, access: &Access, context: &ucontext_t) -> Option<Touch> {
         let (span, pc) = (access.span.clone(), self.instruction.ip() as usize);
+        if self.instruction.mnemonic() == Mnemonic::Syscall {
+            return Some(Touch::by_transfer(span, access.writes));
+        }
         if access.writes || access.exact || c_library::copies(pc) {
             return Some(Touch::exact(span, access.writes));
         }
@@ -92,7 +95,9 @@ pub unsafe fn at(pc: usize) -> Option<Instruction> {
 /// What the thread does next. `None` if that must not run with the trap flag set.
 pub fn next(context: &ucontext_t) -> Option<Step> {
     let value = |register| value(context, register).unwrap_or(0) as usize;
-    let pc = Some(machine::pc(context)).filter(|&pc| pc <= isize::MAX as usize)?;
+    // A program that jumps to nowhere must crash by itself.
+    let pc = Some(machine::pc(context))
+        .filter(|&pc| pc <= isize::MAX as usize && !maps::is_unmapped(&(pc..pc + 1)))?;
     // SAFETY: the thread runs it next.
     let instruction = unsafe { at(pc) }?;
     if let Some(reader) = READER_ENTRIES.get()?.iter().position(|&entry| entry == Some(pc)) {

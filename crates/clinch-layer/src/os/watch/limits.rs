@@ -31,3 +31,8 @@ pub const TIME_FOR_EARLY_STEP: Duration = Duration::from_micros(80);
 pub const EARLY_STEPS: u64 = 60_000;
 /// From then on it earns a step in this time, which costs a twentieth of the run.
 pub const TIME_FOR_LATER_STEP: Duration = Duration::from_micros(320);
+
+/// How many instructions a loaded value is followed through on each path. That covers the body of a small loop.
+pub const FOLLOWED_INSTRUCTIONS: usize = 32;
+/// How many branches it is followed through. Each doubles the work, which is done in a signal handler.
+pub const FOLLOWED_BRANCHES: u32 = 2;

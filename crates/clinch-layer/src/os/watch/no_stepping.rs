@@ -8,6 +8,10 @@ pub fn works() -> bool {
     false
 }
 
+pub fn taken() -> u64 {
+    0
+}
+
 pub fn begin() {}
 
 pub fn prepare() {}

@@ -1,16 +1,15 @@
 //! Tells the loads that a compiler may have made ahead of need from those whose value is used.
 //!
-//! A compiler may load any variable early, and then pick another value with a conditional move, or branch past the
-//! use. So the value is followed through the next instructions, in the registers that come to depend on it.
+//! A compiler may load any variable early, as before a loop, and then pick another value with a conditional move, or
+//! branch past the use. So the value is followed through the next instructions, in the registers that come to depend on
+//! it. It counts as used only if a use is seen on every path.
 
 use iced_x86::{
     ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::instruction;
-
-/// How many instructions are followed on each path.
-const HORIZON: usize = 16;
+use super::limits::{FOLLOWED_BRANCHES, FOLLOWED_INSTRUCTIONS};
 
 /// Whether this is a conditional move that loads its operand and, with these flags, drops it.
 pub fn is_discarded(load: &Instruction, flags: i64) -> bool {
@@ -75,70 +74,26 @@ fn effects(instruction: &Instruction) -> Effects {
     effects
 }
 
+#[rustfmt::skip]
 fn compares(instruction: &Instruction) -> bool {
     use Mnemonic::*;
-    matches!(
-        instruction.mnemonic(),
-        Cmp | Test
-            | Bt
-            | Ptest
-            | Vptest
-            | Comiss
-            | Comisd
-            | Ucomiss
-            | Ucomisd
-            | Vcomiss
-            | Vcomisd
-            | Vucomiss
-            | Vucomisd
-            | Cmpss
-            | Cmpsd
-            | Cmpps
-            | Cmppd
-            | Vcmpss
-            | Vcmpsd
-            | Vcmpps
-            | Vcmppd
-            | Pcmpeqd
-            | Pcmpgtd
-            | Vpcmpeqd
-            | Vpcmpgtd
-    )
+    matches!(instruction.mnemonic(),
+        Cmp | Test | Bt | Ptest | Vptest
+        | Comiss | Comisd | Ucomiss | Ucomisd | Vcomiss | Vcomisd | Vucomiss | Vucomisd
+        | Cmpss | Cmpsd | Cmpps | Cmppd | Vcmpss | Vcmpsd | Vcmpps | Vcmppd
+        | Pcmpeqd | Pcmpgtd | Vpcmpeqd | Vpcmpgtd)
 }
 
-/// Whether it picks one of two values, or some lanes of each.
+/// Whether it picks one of two values, or some lanes of each. Without a blend, vector code does that with masks.
+#[rustfmt::skip]
 fn selects(instruction: &Instruction) -> bool {
     use Mnemonic::*;
-    let is_conditional_move =
-        instruction.condition_code() != ConditionCode::None && instruction.op_count() == 2;
-    is_conditional_move
-        || instruction.op_mask() != Register::None
-        || matches!(
-            instruction.mnemonic(),
-            Blendvps
-                | Blendvpd
-                | Pblendvb
-                | Vblendvps
-                | Vblendvpd
-                | Vpblendvb
-                | Blendps
-                | Blendpd
-                | Pblendw
-                | Vblendps
-                | Vblendpd
-                | Vpblendw
-                | Vpblendd
-                | Andnps
-                | Andnpd
-                | Pandn
-                | Vandnps
-                | Vandnpd
-                | Vpandn
-                | Orps
-                | Orpd
-                | Vorps
-                | Vorpd
-        )
+    let is_conditional_move = instruction.condition_code() != ConditionCode::None && instruction.op_count() == 2;
+    is_conditional_move || instruction.op_mask() != Register::None || matches!(instruction.mnemonic(),
+        Blendvps | Blendvpd | Pblendvb | Vblendvps | Vblendvpd | Vpblendvb
+        | Blendps | Blendpd | Pblendw | Vblendps | Vblendpd | Vpblendw | Vpblendd
+        | Andps | Andpd | Pand | Vandps | Vandpd | Vpand | Andnps | Andnpd | Pandn | Vandnps | Vandnpd | Vpandn
+        | Orps | Orpd | Por | Vorps | Vorpd | Vpor)
 }
 
 /// Whether the value that `load` reads may never be used.
@@ -150,59 +105,54 @@ pub fn may_be_unused(load: &Instruction) -> bool {
     if first.stores || compares(load) || load.flow_control() != FlowControl::Next {
         return false;
     }
-    let (mut dependent, mut flags_depend) = (first.writes, load.rflags_modified() != 0);
-    // Nothing but the load itself has been done with the value.
-    let mut is_idle = first.replaces == first.writes && !flags_depend;
-    let mut pc = load.next_ip();
-    for _ in 0..HORIZON {
-        // SAFETY: the thread comes here from the load, unless a branch leads it elsewhere first.
-        let Some(next) = (unsafe { instruction::at(pc as usize) }) else { return false };
-        let effects = effects(&next);
-        let takes_value = effects.reads & dependent != 0;
-        pc = next.next_ip();
-        if (flags_depend && next.rflags_read() != 0)
-            || (takes_value && (effects.stores || compares(&next) || effects.addresses & dependent != 0))
-        {
-            return false;
-        }
-        match next.flow_control() {
-            FlowControl::Next if takes_value && selects(&next) => return true,
-            FlowControl::Next if takes_value => (dependent, is_idle) = (dependent | effects.writes, false),
-            FlowControl::Next => dependent &= !effects.replaces,
-            FlowControl::UnconditionalBranch => pc = next.near_branch_target(),
-            FlowControl::ConditionalBranch
-                if is_idle && dependent != 0 && next.op0_kind() == OpKind::NearBranch64 =>
-            {
-                return [pc, next.near_branch_target()]
-                    .into_iter()
-                    .any(|path| is_overwritten(dependent, path));
-            }
-            _ => return false,
-        }
-        flags_depend = if next.rflags_modified() != 0 { takes_value } else { flags_depend };
-    }
-    false
+    let flags_depend = load.rflags_modified() != 0;
+    let is_idle = first.replaces == first.writes && !flags_depend;
+    !Value { registers: first.writes, flags_depend, is_idle }.is_used(load.next_ip(), FOLLOWED_BRANCHES)
 }
 
-/// Whether the code at `pc` replaces these registers before it reads them, branches or calls.
-fn is_overwritten(mut registers: u64, mut pc: u64) -> bool {
-    for _ in 0..HORIZON {
-        // SAFETY: the thread comes here from the load, with no branch between.
-        let Some(next) =
-            unsafe { instruction::at(pc as usize) }.filter(|it| it.flow_control() == FlowControl::Next)
-        else {
-            break;
-        };
-        let effects = effects(&next);
-        if effects.reads & registers != 0 {
-            break;
+/// Where a loaded value has got to.
+#[derive(Clone, Copy)]
+struct Value {
+    registers: u64,
+    flags_depend: bool,
+    /// It has only been moved, converted or spread over a vector, and not combined with anything else.
+    is_idle: bool,
+}
+
+impl Value {
+    /// Whether the code from `pc` on uses it, on both sides of up to this many `branches` that do not depend on it.
+    fn is_used(mut self, mut pc: u64, branches: u32) -> bool {
+        for _ in 0..FOLLOWED_INSTRUCTIONS {
+            // SAFETY: the thread comes here from the load, unless a branch leads it elsewhere first.
+            let Some(next) = (unsafe { instruction::at(pc as usize) }) else { return false };
+            let effects = effects(&next);
+            let takes_value = effects.reads & self.registers != 0;
+            pc = next.next_ip();
+            if (self.flags_depend && next.rflags_read() != 0)
+                || (takes_value
+                    && (effects.stores || compares(&next) || effects.addresses & self.registers != 0))
+            {
+                return true;
+            }
+            match next.flow_control() {
+                FlowControl::Next if takes_value && selects(&next) => return false,
+                FlowControl::Next if takes_value => {
+                    self.is_idle &= effects.reads & !self.registers == 0;
+                    self.registers |= effects.writes;
+                }
+                FlowControl::Next => self.registers &= !effects.replaces,
+                FlowControl::UnconditionalBranch => pc = next.near_branch_target(),
+                FlowControl::ConditionalBranch if self.is_idle && next.op0_kind() == OpKind::NearBranch64 => {
+                    let paths = [pc, next.near_branch_target()];
+                    return branches > 0 && paths.into_iter().all(|path| self.is_used(path, branches - 1));
+                }
+                // A compiler moves no load of such memory above a call, since the callee might change it.
+                _ => return self.registers != 0 || !self.is_idle,
+            }
+            self.flags_depend = if next.rflags_modified() != 0 { takes_value } else { self.flags_depend };
         }
-        (registers, pc) = (registers & !effects.replaces, next.next_ip());
-        if registers == 0 {
-            return true;
-        }
+        !self.is_idle
     }
-    false
 }
 
 #[cfg(test)]

@@ -47,6 +47,11 @@ pub fn works() -> bool {
     Method::Stepping.is_allowed() && signals::claim(libc::SIGTRAP)
 }
 
+/// How many steps the process has taken.
+pub fn taken() -> u64 {
+    TAKEN.load(Relaxed)
+}
+
 fn steps_earned() -> u64 {
     let age = BEGAN.elapsed();
     let steps = |time_for_one: Duration| (age.as_micros() / time_for_one.as_micros()) as u64;
