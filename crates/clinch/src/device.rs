@@ -2,10 +2,16 @@
 
 use crate::{
     Error, Result,
-    driver::{Api, DeviceId, DeviceInfo, process},
+    driver::{Api, DeviceId, DeviceInfo, opencl_version, process},
     sync::Mutex,
 };
-use std::{cmp::Reverse, env, fmt, sync::Arc};
+use clinch_sys as cl;
+use std::{
+    cmp::Reverse,
+    env, fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 /// What sort of hardware a [`Device`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,8 +49,8 @@ impl Device {
         Self::find(&wanted.to_string_lossy())
     }
 
-    /// The device with this index in [`all`](Self::all), or else the best one whose name or platform's name
-    /// contains `wanted`, in any letter case.
+    /// The device with this index in [`all`](Self::all), or else the best one that contains `wanted` when it is
+    /// printed, in any letter case. That may be part of its name, or of its platform's.
     pub fn find(wanted: &str) -> Result<Self> {
         let devices = Self::all()?;
         if devices.is_empty() {
@@ -86,8 +92,7 @@ impl Device {
     }
 
     pub(crate) fn is_usable(&self) -> bool {
-        self.info.available
-            && !["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| self.info.version.starts_with(old))
+        self.info.available && self.opencl_version() >= (1, 2)
     }
 
     fn rank(&self) -> impl Ord + use<> {
@@ -102,6 +107,16 @@ impl Device {
     /// The name of its platform.
     pub fn platform(&self) -> &str {
         &self.info.platform_name
+    }
+
+    /// The name of its maker.
+    pub fn vendor(&self) -> &str {
+        &self.info.vendor
+    }
+
+    /// The version of OpenCL that it has, such as `(3, 0)`.
+    pub fn opencl_version(&self) -> (u32, u32) {
+        opencl_version(&self.info.version)
     }
 
     /// The version of its driver.
@@ -134,7 +149,13 @@ impl Device {
         self.info.local_memory
     }
 
-    /// A part of a buffer that is split off or passed to a kernel starts at a multiple of this many bytes.
+    /// The most work items that a group can have. A [kernel](crate::Kernel::max_group_size) may allow fewer.
+    pub fn max_group_size(&self) -> usize {
+        self.info.most_group_items
+    }
+
+    /// A part of a buffer that is split off or lent starts at a multiple of this many bytes. So must a range, for a
+    /// kernel to use it in place.
     pub fn alignment(&self) -> usize {
         self.info.alignment
     }
@@ -151,7 +172,53 @@ impl Device {
 
     /// Whether it has an extension, such as `cl_khr_fp64`.
     pub fn has_extension(&self, name: &str) -> bool {
-        self.info.extensions.split_whitespace().any(|extension| extension == name)
+        self.extensions().any(|extension| extension == name)
+    }
+
+    /// The names of its extensions.
+    pub fn extensions(&self) -> impl Iterator<Item = &str> {
+        self.info.extensions.split_whitespace()
+    }
+
+    /// Where it is on the PCI bus, as in `0000:3b:00.0`, if its driver says.
+    pub fn pci_address(&self) -> Option<String> {
+        let standard = || self.info_of("cl_khr_pci_bus_info", cl::CL_DEVICE_PCI_BUS_INFO_KHR);
+        // AMD's answer starts with its kind, 1 for PCI, and ends with a byte for each of the three numbers.
+        let amd = || {
+            let bytes: [u8; 24] =
+                self.info_of("cl_amd_device_attribute_query", cl::CL_DEVICE_TOPOLOGY_AMD)?;
+            bytes
+                .starts_with(&1_u32.to_ne_bytes())
+                .then(|| [0, bytes[21], bytes[22], bytes[23]].map(u32::from))
+        };
+        let [domain, bus, device, function]: [u32; 4] = standard().or_else(amd)?;
+        Some(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
+    }
+
+    /// The identifier that it also has in CUDA and Vulkan, if its driver says.
+    pub fn uuid(&self) -> Option<[u8; 16]> {
+        self.info_of("cl_khr_device_uuid", cl::CL_DEVICE_UUID_KHR)
+    }
+
+    fn info_of<T: bytemuck::Pod>(&self, extension: &str, query: u32) -> Option<T> {
+        bytemuck::try_pod_read_unaligned(&self.has_extension(extension).then(|| self.info(query))?.ok()?).ok()
+    }
+
+    /// The bytes that `clGetDeviceInfo` gives for any query. A text ends in a zero byte.
+    ///
+    /// ```
+    /// const CL_DEVICE_ADDRESS_BITS: u32 = 0x100D;
+    /// let answer = clinch::Device::best()?.info(CL_DEVICE_ADDRESS_BITS)?;
+    /// assert!([32, 64].contains(&clinch::bytemuck::pod_read_unaligned::<u32>(&answer)));
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn info(&self, query: u32) -> Result<Vec<u8>> {
+        self.id.ask(query).map_err(|error| match error {
+            Error::Driver { code: cl::CL_INVALID_VALUE, .. } => {
+                Error::unsupported(format!("the query {query:#x}"))
+            }
+            other => other,
+        })
     }
 }
 
@@ -163,10 +230,17 @@ impl PartialEq for Device {
 
 impl Eq for Device {}
 
-/// The name, and the platform's in brackets.
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.raw.0.hash(state);
+    }
+}
+
+/// The name, and the platform's in brackets. Devices for which those are the same are numbered: `#1`, `#2`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name(), self.platform())
+        write!(f, "{} ({})", self.name(), self.platform())?;
+        self.info.twin.map_or(Ok(()), |number| write!(f, " #{number}"))
     }
 }
 

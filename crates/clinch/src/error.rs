@@ -70,17 +70,14 @@ pub enum Error {
     },
 
     /// An argument is smaller than the launch needs.
-    #[error(
-        "kernel `{kernel}`, {argument}: the launch needs {needed} elements but it has {len}; pass a larger \
-         one, launch fewer work items, or declare the argument's true extent"
-    )]
+    #[error("kernel `{kernel}`, {argument}: {}", shortfall(*.needed, *.len))]
     #[non_exhaustive]
     Extent {
         /// The kernel's name.
         kernel: String,
         /// The argument's position and name.
         argument: String,
-        /// The elements needed; `usize::MAX` if their number overflows.
+        /// The elements needed; `usize::MAX` if their number overflows, or a rule gave `None`.
         needed: usize,
         /// The elements passed.
         len: usize,
@@ -106,8 +103,11 @@ pub enum Error {
         to: usize,
     },
 
-    /// A part of a buffer starts where the device cannot address it as a buffer.
-    #[error("a part starts at byte {offset}; start it at a multiple of {alignment} bytes on this device")]
+    /// A part of a buffer that is split off or lent starts where the device cannot address it as a buffer.
+    #[error(
+        "a part that is split off or lent starts at byte {offset}; start it at a multiple of {alignment} bytes on this \
+         device, or take a range with `slice`, which kernels accept from any element"
+    )]
     #[non_exhaustive]
     Misaligned {
         /// Where the part starts in its buffer, in bytes.
@@ -171,7 +171,7 @@ pub enum Error {
         code: i32,
     },
 
-    /// A host step panicked, a gate was never opened, or a thread could not be started.
+    /// A host step panicked or gave an error, a gate was never opened, or a thread could not be started.
     #[error("{problem}")]
     #[non_exhaustive]
     Host {
@@ -203,6 +203,51 @@ pub enum Error {
          new program"
     )]
     Forked,
+
+    /// In [checked mode](crate::ContextBuilder::checked), a kernel did what its declaration says that it does not. The
+    /// context is not lost, and what the launch was to write counts as failed.
+    #[error("kernel `{kernel}`, {argument}: element {element} {problem}")]
+    #[non_exhaustive]
+    Breach {
+        /// The kernel's name.
+        kernel: String,
+        /// The argument's position and name.
+        argument: String,
+        /// The index of the first element that shows it, which is negative before the argument's start.
+        element: isize,
+        /// What happened to it, and what to change.
+        problem: String,
+    },
+}
+
+/// The error of a call that took host memory and did not start its transfer, with that memory. `?` turns it into the
+/// plain [`Error`].
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct Refused<H> {
+    /// Why the call was refused.
+    pub error: Error,
+    /// The memory, as it was.
+    pub data: H,
+}
+
+impl<H> Refused<H> {
+    pub(crate) fn new(error: Error, data: H) -> Self {
+        Self { error, data }
+    }
+}
+
+impl<H> fmt::Debug for Refused<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<H> From<Refused<H>> for Error {
+    fn from(refused: Refused<H>) -> Self {
+        refused.error
+    }
 }
 
 impl fmt::Debug for Error {
@@ -236,6 +281,14 @@ impl Error {
         Self::Host { problem: problem.into() }
     }
 
+    /// Only the message is kept, so that no destructor of the program's runs wherever an error is dropped.
+    pub(crate) fn of_step(error: Box<dyn std::error::Error>) -> Self {
+        error.downcast().map(|ours| *ours).unwrap_or_else(|other| {
+            let chain = std::iter::successors(Some(&*other), |error| error.source());
+            Self::host(chain.fold("a host step failed".to_owned(), |text, error| format!("{text}: {error}")))
+        })
+    }
+
     #[cold]
     pub(crate) fn from_status(call: &'static str, code: i32) -> Self {
         match code {
@@ -249,6 +302,20 @@ impl Error {
 
 pub(crate) fn status(code: i32) -> String {
     format!("{} ({code})", cl::status_name(code).unwrap_or("a vendor's own status"))
+}
+
+fn shortfall(needed: usize, len: usize) -> String {
+    match needed {
+        usize::MAX => {
+            "this launch gives it no extent, because its rule gave `None` or the number overflows; check the \
+                       grid, and the scalars that the rule uses"
+                .into()
+        }
+        _ => format!(
+            "the launch needs {needed} elements but it has {len}; pass a larger one, launch fewer work items, or declare \
+             the argument's true extent"
+        ),
+    }
 }
 
 fn advice(code: i32) -> &'static str {

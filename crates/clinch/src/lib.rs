@@ -28,7 +28,7 @@
 //! |---|---|
 //! | Open a device, set limits, measure | [`Context`], [`ContextBuilder`], [`Device`] |
 //! | Hold and move data | [`Buffer`] and its methods on [`DeviceSlice`], [`Pinned`], [`Mirror`], [`Image`] |
-//! | Run kernels | [`Program`], [`Kernel`], [`Grid`], [`Lane`], and [`dynamic`] for those made at run time |
+//! | Run kernels | [`Program`], [`Kernel`], [`signature!`], [`Grid`], [`Lane`], and [`dynamic`] for those made at run time |
 //! | Wait, or go on when something is done | [`Pending`], [`first_done`], [`Gate`] |
 //! | Work with other OpenCL code | [`raw`] |
 
@@ -60,18 +60,27 @@ pub use buffer::{Buffer, DeviceSlice, EditGuard, ReadGuard, Rect, Scope, View, V
 pub use bytemuck;
 pub use context::{Attempt, Context, ContextBuilder, Lane};
 pub use device::{Device, DeviceKind};
-pub use error::{Error, Result};
+pub use error::{Error, Refused, Result};
 pub use gate::Gate;
-pub use image::{Channels, Edge, Filter, Image, Pixel, Sampler};
+pub use image::{Channels, Edge, Filter, Image, Layered, Layering, Pixel, Sampler, Single};
 pub use kernel::{
-    Argument, Arguments, Checked, Grid, In, InImage, InOut, Kernel, Local, Out, OutImage, Parameter,
-    Signature, Unchecked,
+    Argument, Arguments, AssumeIn, Checked, Grid, In, InImage, InOut, InOutImage, Kernel, Local, Out,
+    OutImage, Parameter, Position, SameAs, Signature, Unchecked,
 };
 pub use memory::{Element, HostSource, HostTarget, Pinned, Readable, Writable};
 pub use meter::{Counters, Timing};
-pub use mirror::Mirror;
+pub use mirror::{Cast, Mirror};
 pub use pending::{FirstDone, Pending, first_done};
-pub use program::Program;
+pub use program::{Program, Unit};
+
+/// For the code that [`signature!`] writes. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::kernel::{
+        Value,
+        sealed::{Argument, Arguments, Parameter, Signature},
+    };
+}
 
 /// Implements `Debug` as the type's name and a few of its properties.
 macro_rules! debug {

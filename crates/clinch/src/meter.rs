@@ -112,21 +112,19 @@ impl Meter {
         }
     }
 
-    /// Notes the times of a finished command, if the context profiles.
-    pub(crate) fn time(&self, name: &str, lane: &str, event: &Event) -> Result<()> {
-        let Some(timings) = self.timings.as_ref().filter(|_| name != "marker") else { return Ok(()) };
+    /// Notes the times of a finished command, if the context profiles, and gives how long it ran.
+    pub(crate) fn time(&self, name: &str, lane: &str, event: &Event) -> Result<Duration> {
+        let Some(timings) = self.timings.as_ref().filter(|_| name != "marker") else {
+            return Ok(Duration::ZERO);
+        };
         let [start, end] = event.times()?.map(Duration::from_nanos);
         let mut timings = timings.lock();
         if timings.len() == KEPT_TIMINGS {
             timings.pop_front();
         }
-        timings.push_back(Timing {
-            name: name.into(),
-            lane: lane.into(),
-            start,
-            duration: end.saturating_sub(start),
-        });
-        Ok(())
+        let duration = end.saturating_sub(start);
+        timings.push_back(Timing { name: name.into(), lane: lane.into(), start, duration });
+        Ok(duration)
     }
 
     pub(crate) fn take_timings(&self) -> Vec<Timing> {

@@ -1,7 +1,7 @@
 //! The results of commands that are still in flight.
 
 use crate::{
-    Context, Result,
+    Context, Error, Result,
     driver::process,
     schedule::{
         self, Command, Dependencies, Dependency, Listener, Scheduler, Step, Ticket, Work, block_on,
@@ -29,6 +29,8 @@ pub(crate) type Slot<T> = Arc<Mutex<Option<T>>>;
 enum Value<T> {
     Known(Option<T>),
     Shared(Slot<T>),
+    /// It is read off the command, once that has succeeded.
+    Measured(fn(&Scheduler, &Command) -> Result<T>),
 }
 
 /// The result of a command that has been submitted: await it on any executor, or [`wait`](Self::wait) for it.
@@ -50,13 +52,26 @@ crate::debug!([T] Pending<T>, |pending| done: pending.command.is_done());
 
 impl Pending<()> {
     pub(crate) fn of(scheduler: &Arc<Scheduler>, command: Arc<Command>) -> Self {
-        Self {
-            command,
-            value: Value::Known(Some(())),
-            scheduler: scheduler.clone(),
-            listener: Listener::default(),
-            spins: 0,
-        }
+        Self::new(scheduler, command, Value::Known(Some(())))
+    }
+
+    /// The same future, whose result is how long the device worked on this launch, fill or copy. The context must have
+    /// been opened with [`profiling`](crate::ContextBuilder::profiling). A gate or a host step takes no time there.
+    ///
+    /// ```
+    /// let gpu = clinch::Context::builder().profiling(true).open()?;
+    /// let time = gpu.buffer::<u8>(1 << 20)?.fill(7)?.device_time().wait()?;
+    /// assert_eq!(time, gpu.take_timings()[0].duration);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn device_time(self) -> Pending<Duration> {
+        let measure = |scheduler: &Scheduler, command: &Command| match scheduler.ledger.meter.is_profiling() {
+            true => Ok(command.device_time()),
+            false => {
+                Err(Error::invalid("device times are not recorded; open the context with `profiling(true)`"))
+            }
+        };
+        Pending::new(&self.scheduler, self.command, Value::Measured(measure))
     }
 
     /// Work that only the program can be sure to end, on a thread that may block in any way.
@@ -76,14 +91,12 @@ impl Pending<()> {
 }
 
 impl<T> Pending<T> {
+    fn new(scheduler: &Arc<Scheduler>, command: Arc<Command>, value: Value<T>) -> Self {
+        Self { command, value, scheduler: scheduler.clone(), listener: Listener::default(), spins: 0 }
+    }
+
     pub(crate) fn with(scheduler: &Arc<Scheduler>, command: Arc<Command>, slot: Slot<T>) -> Self {
-        Self {
-            command,
-            value: Value::Shared(slot),
-            scheduler: scheduler.clone(),
-            listener: Listener::default(),
-            spins: 0,
-        }
+        Self::new(scheduler, command, Value::Shared(slot))
     }
 
     pub(crate) fn command(&self) -> &Arc<Command> {
@@ -127,10 +140,9 @@ impl<T> Pending<T> {
         let value = match &mut self.value {
             Value::Known(value) => value.take(),
             Value::Shared(slot) => slot.lock().take(),
+            Value::Measured(measure) => Some(measure(&self.scheduler, &self.command)?),
         };
-        value.ok_or_else(|| {
-            crate::Error::invalid("this future has already given its result; await it only once")
-        })
+        value.ok_or_else(|| Error::invalid("this future has already given its result; await it only once"))
     }
 }
 
@@ -150,8 +162,12 @@ impl<T: Send + 'static> Pending<T> {
     /// # Ok::<(), clinch::Error>(())
     /// ```
     pub fn then<U: Send + 'static>(self, step: impl FnOnce(T) -> U + Send + 'static) -> Pending<U> {
+        self.and_then(|value| Ok(step(value)))
+    }
+
+    fn and_then<U: Send + 'static>(self, step: impl FnOnce(T) -> Result<U> + Send + 'static) -> Pending<U> {
         let after = smallvec![Dependency { command: self.command.clone(), needs_result: true }];
-        Pending::step(&self.scheduler.clone(), after, move || self.wait().map(step))
+        Pending::step(&self.scheduler.clone(), after, move || self.wait().and_then(step))
     }
 
     pub(crate) fn step(
@@ -167,6 +183,23 @@ impl<T: Send + 'static> Pending<T> {
             Ok(())
         };
         Self::with(scheduler, scheduler.hold(Work::Step(Step::new(run)), after, Ticket::default()), slot)
+    }
+}
+
+impl<T: Send + 'static, E: Into<Box<dyn std::error::Error>> + Send + 'static> Pending<Result<T, E>> {
+    /// For a host step that returns a `Result`: its error fails this future, and whatever depends on it. An error of
+    /// clinch's stays as it is, and any other becomes an [`Error::Host`] with its message.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let mut bytes = gpu.buffer::<u8>(16)?;
+    /// let loaded = gpu.host_step(|| std::fs::read("no such file")).or_fail();
+    /// let error = bytes.write_when(loaded).and_then(|_| bytes.to_vec()).unwrap_err();
+    /// assert!(matches!(error.first_cause(), clinch::Error::Host { .. }));
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn or_fail(self) -> Pending<T> {
+        self.and_then(|result| result.map_err(|error| Error::of_step(error.into())))
     }
 }
 

@@ -20,8 +20,8 @@
 //! ```
 
 use crate::{
-    Buffer, Context, ContextBuilder, Device, Element, Error, Image, Pending, Pixel, Readable, Result,
-    Writable,
+    Buffer, Context, ContextBuilder, Device, Element, Error, Image, Kernel, Layering, Pending, Pixel,
+    Program, Readable, Result, Writable,
     device::system_api,
     driver::{self, DeviceId, Event, Memory, Operation},
     memory::{Object, Region, Use},
@@ -49,12 +49,12 @@ impl<'a> Loan<'a> {
     }
 
     /// An image that the borrower only reads.
-    pub fn read_image<P: Pixel, const D: usize>(image: &'a Image<P, D>) -> Self {
+    pub fn read_image<P: Pixel, const D: usize>(image: &'a Image<P, D, impl Layering>) -> Self {
         Self { region: image.pixels(), writes: false }
     }
 
     /// An image that the borrower may read and write.
-    pub fn write_image<P: Pixel, const D: usize>(image: &'a mut Image<P, D>) -> Self {
+    pub fn write_image<P: Pixel, const D: usize>(image: &'a mut Image<P, D, impl Layering>) -> Self {
         Self { region: Image::pixels(image), writes: true }
     }
 
@@ -110,14 +110,23 @@ impl Context {
         loans: [Loan<'_>; N],
         borrower: impl FnOnce(Handles, [*mut c_void; N]) -> R,
     ) -> Result<R> {
-        let mut memory = Vec::new();
+        self.lend_all(loans, |handles, memory| borrower(handles, std::array::from_fn(|index| memory[index])))
+    }
+
+    /// [`lend`](Self::lend) for any number of loans.
+    pub fn lend_all<'a, R>(
+        &self,
+        loans: impl IntoIterator<Item = Loan<'a>>,
+        borrower: impl FnOnce(Handles, &[*mut c_void]) -> R,
+    ) -> Result<R> {
+        let (loans, mut memory): (Vec<_>, _) = (loans.into_iter().collect(), Vec::new());
         for (index, loan) in loans.iter().enumerate() {
             loan.region.ensure_in(self, || format!("loan {index}"))?;
             loan.region.object.make_room_for(&loan.region.bytes);
             memory.push(loan.region.memory_at_start()?);
             loan.region.prepare()?;
         }
-        let (core, uses) = (&self.core, loans.each_ref().map(Loan::access));
+        let (core, uses): (_, Vec<_>) = (&self.core, loans.iter().map(Loan::access).collect());
         let ahead = core.submit(&uses, 0, Work::device(&core.compute, Operation::Marker(Vec::new())))?;
         if ahead.place().is_none() {
             if ahead.is_gated() {
@@ -135,10 +144,9 @@ impl Context {
         };
         let returned =
             Return { context: self, uses: &uses, memory: memory.iter().flatten().cloned().collect() };
-        let result = borrower(
-            handles,
-            std::array::from_fn(|index| memory[index].as_ref().map_or(ptr::null_mut(), |lent| lent.raw())),
-        );
+        let raw: Vec<_> =
+            memory.iter().map(|lent| lent.as_ref().map_or(ptr::null_mut(), |lent| lent.raw())).collect();
+        let result = borrower(handles, &raw);
         drop(returned);
         core.ledger.ensure_usable().map(|()| result)
     }
@@ -175,6 +183,29 @@ impl Context {
                 other => other,
             })
         }))
+    }
+}
+
+impl Device {
+    /// The `cl_device_id`. It stays clinch's, so do not release it.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.id.raw.0
+    }
+}
+
+impl Program {
+    /// The `cl_program`, which lives at least as long as this value. It stays clinch's, so do not release it or build it
+    /// again.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw().raw()
+    }
+}
+
+impl<S, E> Kernel<S, E> {
+    /// Lends `borrower` a `cl_kernel` of its own, with no argument set, and releases that afterwards. To launch it on
+    /// clinch's memory, call [`Context::lend`] inside.
+    pub fn lend<R>(&self, borrower: impl FnOnce(*mut c_void) -> R) -> Result<R> {
+        self.program().raw().kernel(self.name()).map(|kernel| borrower(kernel.raw()))
     }
 }
 

@@ -2,8 +2,14 @@
 //!
 //! Run it with `cargo test --release -p clinch --test large`. It needs 16 GiB on the device and the host together.
 
+#![allow(clippy::disallowed_types, reason = "only the library takes its locks from one module")]
+
 use clinch::{Buffer, Channels, Context, DeviceSlice, Error, Grid, In, InOut, Out, Rect, Result};
-use std::ops::Range;
+use std::{
+    ops::Range,
+    panic::Location,
+    sync::{Mutex, PoisonError},
+};
 
 const GIB: usize = 1 << 30;
 const LEN: usize = 5 * GIB;
@@ -38,7 +44,7 @@ impl Pattern {
         period.rotate_left(start % self.0.len());
         let wrong = bytes.chunks(period.len()).position(|chunk| *chunk != period[..chunk.len()]);
         assert_eq!(
-            wrong.map(|index| index * period.len()),
+            wrong.map(|index| start + index * period.len()),
             None,
             "the bytes go wrong soon after this offset"
         );
@@ -47,6 +53,8 @@ impl Pattern {
     /// Downloads in small pieces, so that it does not depend on large transfers being right.
     #[track_caller]
     fn assert_on(&self, device: &DeviceSlice<u8>, start: usize) -> Result<()> {
+        // A driver's error says little, so this shows how far a test got.
+        println!("comparing at {}", Location::caller());
         let mut host = device.context().pinned(device.len().min(GIB / 4))?;
         let last = device.len() - host.len();
         for offset in (0..last).step_by(host.len()).chain([last]) {
@@ -227,25 +235,23 @@ fn mirror(gpu: &Context) -> Result<()> {
     mirror.read(..LEN - 1).map(|bytes| pattern.assert_in(&bytes, 0))
 }
 
-/// One test, so that only one part holds memory at a time.
-#[test]
-fn every_operation_is_right_on_five_gibibytes() -> Result<()> {
+/// The parts take turns, so that only one holds memory at a time.
+fn alone(part: fn(&Context) -> Result<()>) -> Result<()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let gpu = Context::builder().pool_limit(LEN).checked(false).open()?;
     println!("on {}", gpu.device());
-    let parts: [(_, fn(&Context) -> Result<()>); 7] = [
-        ("fills", fills),
-        ("transfers", transfers),
-        ("copies", copies),
-        ("rectangles", rectangles),
-        ("mirror", mirror),
-        ("images", images),
-        ("launches", launches),
-    ];
-    for (name, part) in parts {
-        println!("{name}");
-        part(&gpu)?;
-        gpu.finish()?;
-        gpu.trim();
-    }
-    Ok(())
+    part(&gpu).and_then(|()| gpu.finish())
 }
+
+macro_rules! tests {
+    ($($part:ident),*) => {
+        mod on_five_gibibytes {$(
+            #[test]
+            fn $part() -> clinch::Result<()> {
+                super::alone(super::$part)
+            }
+        )*}
+    };
+}
+tests!(fills, transfers, copies, rectangles, mirror, images, launches);

@@ -6,6 +6,7 @@ use clinch::{Context, Error, InOut, Kernel, Result};
 use std::{
     env,
     process::{self, Command, ExitCode},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -23,6 +24,7 @@ const CASES: &[(&str, Case, usize)] = &[
     ("exiting with work in flight", exit_with_work_in_flight, 4),
     ("exiting while another thread submits", exit_beside_a_busy_thread, 3),
     ("exiting from a host step", exit_from_a_step, 3),
+    ("exiting while large transfers are staged", exit_while_staging, 4),
     #[cfg(unix)]
     ("using the library in an exit handler", use_in_an_exit_handler, 1),
     #[cfg(unix)]
@@ -78,6 +80,16 @@ fn exit_from_a_step() -> Result<()> {
     let gpu = open()?;
     start_work(&gpu)?;
     gpu.host_step(|| process::exit(INTENDED.into())).wait()
+}
+
+/// The library's threads are then nearly sure to be copying into pinned memory, which a driver may free at exit.
+fn exit_while_staging() -> Result<()> {
+    let gpu = Context::builder().share_host_memory(false).open()?;
+    let data: Arc<[u32]> = vec![1; 16 * LEN].into();
+    let first = gpu.upload_returning(data.clone())?.1;
+    (0..3).try_for_each(|_| gpu.upload(data.clone()).map(drop))?;
+    first.wait()?;
+    process::exit(INTENDED.into())
 }
 
 #[cfg(unix)]

@@ -1,10 +1,10 @@
 //! Transfers of borrowed slices, which block, copy, or sit in a scope.
 
-use super::DeviceSlice;
+use super::{DeviceSlice, Side};
 use crate::{
     Context, Element, Error, Result,
     driver::{HostSpan, Shape},
-    memory::{Operand, Owner, SMALL_TRANSFER, Use},
+    memory::{Owner, Use},
     schedule::Command,
     sync::Mutex,
 };
@@ -48,23 +48,32 @@ impl Context {
 impl<'env> Scope<'env> {
     /// Starts uploading `data`, which must have the target's length.
     pub fn write<T: Element>(&self, target: &mut DeviceSlice<T>, data: &'env [T]) -> Result<()> {
-        Error::unless_equal(data.len(), target.len())?;
-        // SAFETY: the slice is borrowed until the scope has waited, and an upload only reads.
-        let host = unsafe { HostSpan::new(data.as_ptr().cast_mut().cast(), size_of_val(data)) };
-        self.start(target.region().overwritten(), target.window.bytes.start, host)
+        self.upload(target.side(), data)
     }
 
     /// Starts downloading into `data`, which must have the source's length.
     pub fn read<T: Element>(&self, source: &DeviceSlice<T>, data: &'env mut [T]) -> Result<()> {
-        Error::unless_equal(source.len(), data.len())?;
-        // SAFETY: the slice is borrowed exclusively until the scope has waited.
-        let host = unsafe { HostSpan::new(data.as_mut_ptr().cast(), size_of_val(data)) };
-        self.start(source.region().read(), source.window.bytes.start, host)
+        self.download(source.side(), data)
     }
 
-    fn start(&self, access: Use<'_>, offset: usize, host: HostSpan) -> Result<()> {
+    /// The caller must hold the target exclusively.
+    pub(super) fn upload<T: Element>(&self, target: Side<'_>, data: &'env [T]) -> Result<()> {
+        Error::unless_equal(data.len(), target.region.bytes.len() / size_of::<T>())?;
+        // SAFETY: the slice is borrowed until the scope has waited, and an upload only reads.
+        let host = unsafe { HostSpan::new(data.as_ptr().cast_mut().cast(), size_of_val(data)) };
+        self.start(target.region.overwritten(), target.shape, host)
+    }
+
+    pub(super) fn download<T: Element>(&self, source: Side<'_>, data: &'env mut [T]) -> Result<()> {
+        Error::unless_equal(source.region.bytes.len() / size_of::<T>(), data.len())?;
+        // SAFETY: the slice is borrowed exclusively until the scope has waited.
+        let host = unsafe { HostSpan::new(data.as_mut_ptr().cast(), size_of_val(data)) };
+        self.start(source.region.read(), source.shape, host)
+    }
+
+    fn start(&self, access: Use<'_>, shape: Shape, host: HostSpan) -> Result<()> {
         let core = &access.object.context.core;
-        let start = || core.transfer(access, Shape::Linear(offset), host, Owner::Caller);
+        let start = || core.transfer(access, shape, host, Owner::Caller);
         // Nothing in there should unwind. If it does, the transfer may have started, and the borrow must outlast it.
         let transfer = panic::catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(|panic| {
             self.transfers.lock().extend(core.scheduler.outstanding());
@@ -86,24 +95,5 @@ impl<'env> Scope<'env> {
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
         self.wait();
-    }
-}
-
-impl<T: Element> DeviceSlice<T> {
-    /// Uploads a slice of this length. A small one is copied, and for a large one the call blocks.
-    pub fn write_from(&mut self, data: &[T]) -> Result<()> {
-        if size_of_val(data) <= SMALL_TRANSFER {
-            return self.write(data.to_vec()).map(drop);
-        }
-        self.context().clone().scope(|scope| scope.write(self, data))
-    }
-
-    /// Downloads into a slice of this length, and blocks until it is there.
-    pub fn read_into(&self, data: &mut [T]) -> Result<()> {
-        Error::unless_equal(self.len(), data.len())?;
-        if size_of_val(data) <= SMALL_TRANSFER {
-            return self.to_vec().map(|elements| data.copy_from_slice(&elements));
-        }
-        self.context().scope(|scope| scope.read(self, data))
     }
 }

@@ -27,7 +27,7 @@ impl<T: Element> DeviceSlice<T> {
         let Some(len) = (0..=longest).rev().map(|power| 1 << power).find(repeats) else {
             return self.fill_by_copying(value, memory);
         };
-        let fill = Operation::Fill { memory, bytes: region.bytes.clone(), pattern: element[..len].into() };
+        let fill = Operation::fill(&self.context().core.raw, &memory, region.bytes.clone(), &element[..len])?;
         self.compute(&[region.overwritten()], fill)
     }
 

@@ -4,8 +4,8 @@ use super::DeviceSlice;
 use crate::{
     Element, Error, Result,
     driver::{Handle, MapMode},
-    memory::{Mapping, Object, Operand, Region},
-    schedule::{Command, Dependencies, Listener},
+    memory::{Mapping, Object, Operand, Region, Use},
+    schedule::{Command, Listener},
 };
 use std::{
     future::poll_fn,
@@ -65,15 +65,11 @@ impl<'a> Opening<'a> {
         let (context, bytes) = (&region.object.context, Mapping::host_bytes(&region));
         let started = context.core.ledger.budget.has_room(bytes).then(|| start(&region, mode));
         async move {
-            if started.is_none() && context.ready_for(bytes).await.is_err() {
+            let earlier =
+                || Use::waits_for(&[if mode == MapMode::Read { region.read() } else { region.updated() }]);
+            if started.is_none() && context.room_for(bytes, Some(earlier())).await.is_err() {
                 // Work behind a gate fills the limit. This access may pass it, once it would not join that work.
-                let (access, mut earlier) = (
-                    if mode == MapMode::Read { region.read() } else { region.updated() },
-                    Dependencies::new(),
-                );
-                // If the access is refused, starting it says why.
-                let _ = access.gather(&mut earlier);
-                all_done(earlier.iter().map(|earlier| &earlier.command).collect()).await;
+                all_done(earlier().iter().map(|earlier| &earlier.command).collect()).await;
             }
             let opening = started.unwrap_or_else(|| start(&region, mode))?;
             all_done(opening.commands.iter().collect()).await;

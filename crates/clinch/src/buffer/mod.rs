@@ -17,10 +17,11 @@ pub use rect::Rect;
 pub(crate) use rect::padded;
 pub use slice::DeviceSlice;
 pub(crate) use slice::{Window, byte_range};
+pub(crate) use transfer::Side;
 pub use view::{View, ViewMut};
 
 use crate::{
-    Attempt, Context, Element, Error, HostSource, Pending, Readable, Result,
+    Attempt, Context, Element, Error, HostSource, Pending, Readable, Refused, Result,
     memory::{Lent, Object, byte_len},
     schedule::Lane,
 };
@@ -34,19 +35,25 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
+/// Whether so many bytes can be seen as elements of `U`.
+pub(crate) fn ensure_whole<U: Element>(bytes: usize) -> Result<()> {
+    match byte_len::<U>(1)? {
+        element if bytes.is_multiple_of(element) => Ok(()),
+        element => Err(Error::invalid(format!(
+            "{bytes} bytes are no whole number of {element}-byte elements; pad them"
+        ))),
+    }
+}
+
 impl<T: Element> Buffer<T> {
     pub(crate) fn of(object: Arc<Object>) -> Self {
         Self { window: Window::whole(object), element: PhantomData }
     }
 
-    /// The same bytes as elements of another type.
+    /// The same bytes as elements of another type. [`cast_ref`](DeviceSlice::cast_ref) and
+    /// [`cast_mut`](DeviceSlice::cast_mut) only borrow the buffer.
     pub fn cast<U: Element>(self) -> Result<Buffer<U>> {
-        let (bytes, element) = (byte_len::<T>(self.len())?, byte_len::<U>(1)?);
-        if bytes % element != 0 {
-            return Err(Error::invalid(format!(
-                "{bytes} bytes are no whole number of {element}-byte elements; pad them"
-            )));
-        }
+        ensure_whole::<U>(self.window.bytes.len())?;
         Ok(Buffer { window: self.window, element: PhantomData })
     }
 }
@@ -70,10 +77,38 @@ impl Context {
 
     /// Like [`upload`](Self::upload), with a future that gives the host memory back for reuse.
     pub fn upload_returning<H: HostSource>(&self, data: H) -> Result<(Buffer<H::Item>, Pending<H>)> {
+        Ok(self.start_upload(data)?)
+    }
+
+    /// Like [`upload`](Self::upload), but an error comes with `data`, so that it can be tried again or elsewhere.
+    ///
+    /// ```
+    /// let gpu = clinch::Context::builder().memory_limit(1 << 20).open()?;
+    /// let refused = gpu.upload_or_give_back(vec![7_u8; 2 << 20]).unwrap_err();
+    /// assert!(matches!(refused.error, clinch::Error::DeviceFull { .. }));
+    /// assert_eq!(refused.data, vec![7; 2 << 20]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn upload_or_give_back<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>, Refused<H>> {
+        self.start_upload(data).map(|(buffer, _)| buffer)
+    }
+
+    /// Awaits [room](Self::ready), and then does what [`upload_or_give_back`](Self::upload_or_give_back) does. Like
+    /// every `_when_ready` form, it has done nothing until it ends, and so can be dropped at any time.
+    pub async fn upload_when_ready<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>, Refused<H>> {
+        let bytes = size_of_val(data.as_slice());
+        self.when_ready_with(bytes, data, |data| self.upload_or_give_back(data)).await
+    }
+
+    #[allow(clippy::type_complexity, reason = "it is the pair of `upload_returning`")]
+    fn start_upload<H: HostSource>(&self, data: H) -> Result<(Buffer<H::Item>, Pending<H>), Refused<H>> {
         let lent = Lent::source(data);
-        let mut buffer = self.buffer_for(lent.span.len() / byte_len::<H::Item>(1)?, &self.core.upload)?;
-        let returned = buffer.write_lent(lent)?;
-        Ok((buffer, returned))
+        match byte_len::<H::Item>(1)
+            .and_then(|size| self.buffer_for(lent.span.len() / size, &self.core.upload))
+        {
+            Ok(buffer) => buffer.side().upload(lent).map(|returned| (buffer, returned)),
+            Err(error) => Err(lent.refuse(error)),
+        }
     }
 
     /// Like [`upload`](Self::upload), but gives `data` back instead of waiting for room.
@@ -90,7 +125,7 @@ impl Context {
             buffer.copy_from(source)?;
         } else {
             region.prepare()?;
-            buffer.write_when(transfer::download::<S::Item>(&region)?)?;
+            buffer.write_when(Side::linear(region).download::<S::Item>()?)?;
         }
         Ok(buffer)
     }

@@ -57,13 +57,6 @@ impl<T: Element> DeviceSlice<T> {
         &self.window.object.context
     }
 
-    /// Holds every later command on this buffer back until `event` is done: a [`Gate`](crate::Gate), a host
-    /// step, or a command of any context. If that fails, they do too. Once the program has been given that
-    /// error, overwriting the whole buffer makes it good again.
-    pub fn hold_until<U>(&mut self, event: &Pending<U>) -> Result<()> {
-        self.region().hold_until(event.command())
-    }
-
     pub(super) fn pending(&self, command: Arc<Command>) -> Pending<()> {
         Pending::of(&self.context().core.scheduler, command)
     }

@@ -1,64 +1,156 @@
-//! Uploads and downloads that own their host memory.
+//! Uploads and downloads of all of a buffer, a view or an image.
 
 use super::DeviceSlice;
 use crate::{
-    Attempt, Element, Error, HostSource, HostTarget, Pending, Result,
+    Attempt, Context, Element, Error, HostSource, HostTarget, Image, Layering, Pending, Pixel, Refused,
+    Result,
     driver::Shape,
-    memory::{Lent, Operand, Region},
+    memory::{Lent, Operand, Region, SMALL_TRANSFER},
 };
 
-pub(super) fn download<T: Element>(region: &Region<'_>) -> Result<Pending<Vec<T>>> {
-    Lent::fresh(region.bytes.len() / size_of::<T>())?
-        .transfer(region.read(), Shape::Linear(region.bytes.start))
+/// The device's side of a transfer.
+pub(crate) struct Side<'a> {
+    pub(crate) region: Region<'a>,
+    pub(crate) shape: Shape,
+}
+
+impl<'a> Side<'a> {
+    pub(super) fn linear(region: Region<'a>) -> Self {
+        Self { shape: Shape::Linear(region.bytes.start), region }
+    }
+
+    fn context(&self) -> &'a Context {
+        &self.region.object.context
+    }
+
+    fn bytes(&self) -> usize {
+        self.region.bytes.len()
+    }
+
+    pub(super) fn upload<H: HostSource>(&self, lent: Lent<H>) -> Result<Pending<H>, Refused<H>> {
+        let size = size_of::<H::Item>();
+        match Error::unless_equal(lent.span.len() / size, self.bytes() / size) {
+            Ok(()) => lent.transfer(self.region.overwritten(), self.shape),
+            Err(error) => Err(lent.refuse(error)),
+        }
+    }
+
+    fn download_into<H: HostSource>(&self, lent: Lent<H>) -> Result<Pending<H>, Refused<H>> {
+        let size = size_of::<H::Item>();
+        match Error::unless_equal(self.bytes() / size, lent.span.len() / size) {
+            Ok(()) => lent.transfer(self.region.read(), self.shape),
+            Err(error) => Err(lent.refuse(error)),
+        }
+    }
+
+    pub(super) fn download<T: Element>(&self) -> Result<Pending<Vec<T>>> {
+        Ok(self.download_into(Lent::fresh(self.bytes() / size_of::<T>())?)?)
+    }
 }
 
 impl<T: Element> DeviceSlice<T> {
-    /// Uploads `data`, which must have this length. It returns at once, and the future gives `data` back.
-    pub fn write<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Pending<H>> {
-        self.write_lent(Lent::source(data))
-    }
-
-    pub(super) fn write_lent<H: HostSource>(&mut self, lent: Lent<H>) -> Result<Pending<H>> {
-        Error::unless_equal(lent.span.len() / size_of::<T>(), self.len())?;
-        lent.transfer(self.region().overwritten(), Shape::Linear(self.window.bytes.start))
-    }
-
-    /// Like [`write`](Self::write), but gives `data` back instead of waiting for room.
-    pub fn try_write<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Attempt<Pending<H>, H>> {
-        self.context().clone().attempt(self.window.bytes.len(), data, |data| self.write(data))
-    }
-
-    /// Uploads what a host step, or a download from any context, is going to give. Later commands on this buffer
-    /// see that data, as if the call had waited for it.
-    pub fn write_when<H: HostSource<Item = T>>(&mut self, data: Pending<H>) -> Result<Pending<()>> {
-        Ok(self.pending(self.context().core.upload_later(&self.region(), data)?))
-    }
-
-    /// Downloads the elements into a new vector. It returns at once.
-    pub fn download(&self) -> Result<Pending<Vec<T>>> {
-        download(&self.region())
-    }
-
-    /// Downloads the elements into `target`, which must have this length. It returns at once, and the future gives
-    /// `target` back.
-    pub fn download_into<H: HostTarget<Item = T>>(&self, target: H) -> Result<Pending<H>> {
-        let lent = Lent::target(target);
-        Error::unless_equal(self.len(), lent.span.len() / size_of::<T>())?;
-        lent.transfer(self.region().read(), Shape::Linear(self.window.bytes.start))
-    }
-
-    /// Like [`download`](Self::download), but does nothing instead of waiting for room.
-    pub fn try_download(&self) -> Result<Attempt<Pending<Vec<T>>>> {
-        self.context().attempt(self.window.bytes.len(), (), |()| self.download())
-    }
-
-    /// Like [`download_into`](Self::download_into), but gives `target` back instead of waiting for room.
-    pub fn try_download_into<H: HostTarget<Item = T>>(&self, target: H) -> Result<Attempt<Pending<H>, H>> {
-        self.context().attempt(self.window.bytes.len(), target, |target| self.download_into(target))
-    }
-
-    /// Downloads the elements and waits for them.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.download()?.wait()
+    pub(super) fn side(&self) -> Side<'_> {
+        Side::linear(self.region())
     }
 }
+
+/// Buffers and images have the same methods, each on top of its own `side`.
+macro_rules! transfers {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> $type {
+            /// Uploads `data`, which must have this length. It returns at once, and the future gives `data` back.
+            pub fn write<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Pending<H>> {
+                Ok(self.side().upload(Lent::source(data))?)
+            }
+
+            /// Like [`write`](Self::write), but gives `data` back instead of waiting for room.
+            pub fn try_write<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Attempt<Pending<H>, H>> {
+                self.context().clone().attempt(self.side().bytes(), data, |data| self.write(data))
+            }
+
+            /// Awaits [room](Context::ready), and then does what [`write`](Self::write) does.
+            pub async fn write_when_ready<H: HostSource<Item = T>>(
+                &mut self,
+                data: H,
+            ) -> Result<Pending<H>, Refused<H>> {
+                let side = self.side();
+                side.context().when_ready_with(side.bytes(), data, |data| side.upload(Lent::source(data))).await
+            }
+
+            /// Uploads what a host step, or a download from any context, is going to give. Later commands on this
+            /// memory see that data, as if the call had waited for it.
+            pub fn write_when<H: HostSource<Item = T>>(&mut self, data: Pending<H>) -> Result<Pending<()>> {
+                let (Side { region, shape }, core) = (self.side(), &self.context().core);
+                Ok(Pending::of(&core.scheduler, core.upload_later(&region, shape, data)?))
+            }
+
+            /// Uploads a slice of this length. A small one is copied, and for a large one the call blocks.
+            pub fn write_from(&mut self, data: &[T]) -> Result<()> {
+                if size_of_val(data) <= SMALL_TRANSFER {
+                    return self.write(data.to_vec()).map(drop);
+                }
+                self.context().scope(|scope| scope.upload(self.side(), data))
+            }
+
+            /// Downloads the elements into a new vector. It returns at once.
+            pub fn download(&self) -> Result<Pending<Vec<T>>> {
+                self.side().download()
+            }
+
+            /// Like [`download`](Self::download), but does nothing instead of waiting for room.
+            pub fn try_download(&self) -> Result<Attempt<Pending<Vec<T>>>> {
+                self.context().attempt(self.side().bytes(), (), |()| self.download())
+            }
+
+            /// Awaits [room](Context::ready), and then does what [`download`](Self::download) does.
+            pub async fn download_when_ready(&self) -> Result<Pending<Vec<T>>> {
+                self.context().when_ready(self.side().bytes(), || self.download()).await
+            }
+
+            /// Downloads the elements into `target`, which must have this length. It returns at once, and the future
+            /// gives `target` back.
+            pub fn download_into<H: HostTarget<Item = T>>(&self, target: H) -> Result<Pending<H>> {
+                Ok(self.side().download_into(Lent::target(target))?)
+            }
+
+            /// Like [`download_into`](Self::download_into), but gives `target` back instead of waiting for room.
+            pub fn try_download_into<H: HostTarget<Item = T>>(&self, target: H) -> Result<Attempt<Pending<H>, H>> {
+                self.context().attempt(self.side().bytes(), target, |target| self.download_into(target))
+            }
+
+            /// Awaits [room](Context::ready), and then does what [`download_into`](Self::download_into) does.
+            pub async fn download_into_when_ready<H: HostTarget<Item = T>>(
+                &self,
+                target: H,
+            ) -> Result<Pending<H>, Refused<H>> {
+                let side = self.side();
+                let download = |target| side.download_into(Lent::target(target));
+                side.context().when_ready_with(side.bytes(), target, download).await
+            }
+
+            /// Downloads the elements and waits for them.
+            pub fn to_vec(&self) -> Result<Vec<T>> {
+                self.download()?.wait()
+            }
+
+            /// Downloads into a slice of this length, and blocks until it is there.
+            pub fn read_into(&self, data: &mut [T]) -> Result<()> {
+                Error::unless_equal(self.len(), data.len())?;
+                if size_of_val(data) <= SMALL_TRANSFER {
+                    return self.to_vec().map(|elements| data.copy_from_slice(&elements));
+                }
+                self.context().scope(|scope| scope.download(self.side(), data))
+            }
+
+            /// Holds every later command on this memory back until `event` is done: a [`Gate`](crate::Gate), a host
+            /// step, or a command of any context. If that fails, they do too. Once the program has been given that
+            /// error, overwriting all of the buffer or image makes it good again.
+            pub fn hold_until<U>(&mut self, event: &Pending<U>) -> Result<()> {
+                self.side().region.hold_until(event.command())
+            }
+        }
+    };
+}
+
+transfers!([T: Element] DeviceSlice<T>);
+transfers!([T: Pixel, const D: usize, L: Layering] Image<T, D, L>);

@@ -1,6 +1,6 @@
 //! Ranges of a buffer, and parts of one that run side by side.
 
-use super::{DeviceSlice, Window};
+use super::{DeviceSlice, Window, ensure_whole};
 use crate::{Element, Error, Result};
 use std::{
     marker::PhantomData,
@@ -22,8 +22,8 @@ pub struct ViewMut<'a, T> {
 impl<T: Element> DeviceSlice<T> {
     /// A range of the elements, for reading. Commands on it are ordered with all others on the buffer.
     ///
-    /// Any range can be transferred, copied or mapped. One that is passed to a kernel must start at a multiple of
-    /// [`Device::alignment`](crate::Device::alignment).
+    /// Any range can be transferred, copied, mapped or passed to a kernel. Unless it starts at a multiple of
+    /// [`Device::alignment`](crate::Device::alignment), the kernel works on a temporary copy of it.
     ///
     /// ```
     /// # let gpu = clinch::Context::new()?;
@@ -39,6 +39,25 @@ impl<T: Element> DeviceSlice<T> {
     /// Like [`slice`](Self::slice), for writing too.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         Ok(ViewMut { window: self.slice(range)?.window, borrow: PhantomData })
+    }
+
+    /// The same bytes as elements of another type, for reading.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let mut floats = gpu.buffer::<f32>(8)?;
+    /// floats.cast_mut::<[f32; 4]>()?.fill([1.0, 2.0, 3.0, 4.0])?; // or pass it for a `float4 *`
+    /// assert_eq!(floats.slice(3..5)?.cast_ref::<[f32; 2]>()?.to_vec()?, [[4.0, 1.0]]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn cast_ref<U: Element>(&self) -> Result<View<'_, U>> {
+        ensure_whole::<U>(self.window.bytes.len())?;
+        Ok(View { window: self.slice(..)?.window, borrow: PhantomData })
+    }
+
+    /// Like [`cast_ref`](Self::cast_ref), for writing too.
+    pub fn cast_mut<U: Element>(&mut self) -> Result<ViewMut<'_, U>> {
+        Ok(ViewMut { window: self.cast_ref::<U>()?.window, borrow: PhantomData })
     }
 
     /// Two parts whose commands need not wait for each other. Each must start at a multiple of

@@ -52,8 +52,11 @@ impl ContextBuilder {
         Self { device: Some(device.clone()), ..self }
     }
 
-    /// Gives every command an event, so that no failure goes unseen and each names its command. This makes a
-    /// launch dearer, and is off unless `CLINCH_CHECKED` is 1.
+    /// Tests each launch against its [declaration](crate::Program::kernel), and gives [`Error::Breach`](crate::Error::Breach)
+    /// for a kernel that breaks it. Every command also gets an event, so that a failure names its command.
+    ///
+    /// A kernel then runs at least twice, on copies of its buffers that go through the host. That is slow, so this is
+    /// for tests, and off unless `CLINCH_CHECKED` is 1.
     pub fn checked(self, checked: bool) -> Self {
         Self { checked, ..self }
     }

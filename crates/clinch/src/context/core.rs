@@ -3,8 +3,9 @@
 use super::ContextBuilder;
 use crate::{
     Device, DeviceKind, Result,
-    driver::{self, Queue, process},
+    driver::{self, Operation, Queue, process},
     image::Samplers,
+    kernel::Checker,
     memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
     meter::Meter,
     program::Cache,
@@ -28,6 +29,8 @@ pub(crate) struct Core {
     pub(crate) pool: Arc<Pool>,
     pub(crate) pinned: Arc<PinnedPool>,
     pub(crate) staging: Arc<Staging>,
+    /// In checked mode.
+    pub(crate) checker: Option<Arc<Checker>>,
     pub(crate) cache: Option<Cache>,
     pub(crate) samplers: Samplers,
     /// Zeroing is the one write that shared references can cause, so those that might cause it take turns.
@@ -60,6 +63,7 @@ impl Core {
         Ok(Self {
             shares_memory: device.shares_host_memory() && settings.share_host_memory,
             cache: settings.cache_dir.map(|folder| Cache::new(folder, settings.cache_limit)),
+            checker: settings.checked.then(|| Arc::new(Checker::new(&raw, &ledger))),
             spare_lanes: Mutex::default(),
             samplers: Samplers::default(),
             zeroing: SubmitLock::default(),
@@ -91,41 +95,69 @@ impl Core {
         bytes: usize,
         mut work: Work,
     ) -> Result<Arc<Command>> {
-        let ticket = self.scheduler.admit(bytes)?;
-        self.order(uses, also, ticket, &mut work).inspect_err(|_| self.ledger.budget.give_back(ticket))
+        let ticket =
+            self.scheduler.admit(bytes, || Use::waits_for(uses).into_iter().chain(also.clone()).collect())?;
+        self.order_work(uses, also, ticket, &mut work).inspect_err(|_| self.ledger.budget.give_back(ticket))
+    }
+
+    /// [`submit`](Self::submit) by the shortest way, for a launch.
+    #[inline]
+    pub(crate) fn submit_on(
+        &self,
+        lane: &Arc<Lane>,
+        uses: &[Use<'_>],
+        operation: &mut Operation,
+    ) -> Result<Arc<Command>> {
+        let ticket = self.scheduler.admit(0, || Use::waits_for(uses))?;
+        self.order(uses, lane, |after| self.scheduler.submit_on(lane, operation, &mut None, after, ticket))
+            .inspect_err(|_| self.ledger.budget.give_back(ticket))
     }
 
     /// Submits one of the commands of [`submit_several`](Self::submit_several).
     pub(crate) fn submit_uncounted(&self, uses: &[Use<'_>], mut work: Work) -> Result<Arc<Command>> {
-        self.order(uses, None, Ticket::default(), &mut work)
+        self.order_work(uses, None, Ticket::default(), &mut work)
     }
 
     /// Admits a call that needs several commands. `submit` submits those uncounted, and gives the ones that end the
     /// work. The result is done when they are.
     pub(crate) fn submit_several(
         &self,
+        uses: &[Use<'_>],
         submit: impl FnOnce() -> Result<Vec<Dependency>>,
     ) -> Result<Arc<Command>> {
-        let ticket = self.scheduler.admit(0)?;
+        let ticket = self.scheduler.admit(0, || Use::waits_for(uses))?;
         let last = submit().inspect_err(|_| self.ledger.budget.give_back(ticket))?;
         Ok(self.scheduler.hold(Work::Join, last.into(), ticket))
     }
 
-    /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
-    /// command that would conflict.
-    fn order(
+    fn order_work(
         &self,
         uses: &[Use<'_>],
         also: Option<Dependency>,
         ticket: Ticket,
         work: &mut Work,
     ) -> Result<Arc<Command>> {
+        let lane = if let Work::Device { lane, .. } = work { lane } else { &self.compute }.clone();
+        self.order(uses, &lane, |after| {
+            after.extend(also);
+            self.scheduler.submit(work, after, ticket)
+        })
+    }
+
+    /// Gives `submit` the commands that conflict with the uses, after zeroing what those need on `lane`.
+    ///
+    /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
+    /// command that would conflict.
+    #[inline]
+    fn order(
+        &self,
+        uses: &[Use<'_>],
+        lane: &Arc<Lane>,
+        submit: impl FnOnce(&mut Dependencies) -> Result<Arc<Command>>,
+    ) -> Result<Arc<Command>> {
         let mut after = Dependencies::new();
-        let _turn = if gather(uses, &mut after)? { self.zero_first(uses, work, &mut after)? } else { None };
-        if let Some(also) = also {
-            after.push(also);
-        }
-        let command = self.scheduler.submit(work, &mut after, ticket)?;
+        let _turn = if gather(uses, &mut after)? { self.zero_first(uses, lane, &mut after)? } else { None };
+        let command = submit(&mut after)?;
         uses.iter().for_each(|access| access.record(&command));
         Ok(command)
     }
@@ -135,18 +167,17 @@ impl Core {
     fn zero_first(
         &self,
         uses: &[Use<'_>],
-        work: &Work,
+        lane: &Arc<Lane>,
         after: &mut Dependencies,
     ) -> Result<Option<SubmitGuard<'_, ()>>> {
         let turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
-        let lane = if let Work::Device { lane, .. } = work { lane } else { &self.compute };
         uses.iter().try_for_each(|access| self.zero(access, lane))?;
         after.clear();
         gather(uses, after).map(|_| turn)
     }
 
     fn zero(&self, access: &Use<'_>, lane: &Arc<Lane>) -> Result<()> {
-        for (operation, bytes) in access.object.zeroing_for(access) {
+        for (operation, bytes) in access.object.zeroing_for(access)? {
             let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());
             fill.gather(&mut after)?;
             // Zeros must not make an object whose last write failed look sound.

@@ -9,9 +9,9 @@ pub use builder::ContextBuilder;
 pub use lane::Lane;
 
 use crate::{
-    Counters, Device, Element, Error, Pending, Pinned, Result, Timing,
+    Counters, Device, Element, Error, Pending, Pinned, Refused, Result, Timing,
     driver::process,
-    schedule::{Caller, Dependency, Listener, without_waiting},
+    schedule::{Caller, Dependencies, Dependency, Listener, without_waiting},
 };
 use std::{future::poll_fn, sync::Arc};
 
@@ -115,7 +115,8 @@ impl Context {
     }
 
     /// Ends when the next launch, or a transfer of up to an eighth of the limit on bytes in flight, would not
-    /// have to wait.
+    /// have to wait. Where several tasks share a context, another may take that room first. The `_when_ready` forms,
+    /// such as [`upload_when_ready`](Self::upload_when_ready), take it as soon as they see it.
     ///
     /// ```
     /// # async fn feed(gpu: &clinch::Context, frames: Vec<Vec<u8>>) -> clinch::Result<()> {
@@ -131,8 +132,38 @@ impl Context {
 
     /// Ends when a transfer of this many bytes would not have to wait.
     pub fn ready_for(&self, bytes: usize) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.room_for(bytes, None)
+    }
+
+    /// `after` has the dependencies of the command that is to come, if they are known.
+    pub(crate) fn room_for(
+        &self,
+        bytes: usize,
+        after: Option<Dependencies>,
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
         let (scheduler, mut listener) = (self.core.scheduler.clone(), Listener::default());
-        poll_fn(move |context| scheduler.poll_room(bytes, &mut listener, context.waker()).map_ok(drop))
+        poll_fn(move |context| {
+            scheduler.poll_room(bytes, after.as_deref(), &mut listener, context.waker()).map_ok(drop)
+        })
+    }
+
+    /// The common part of the `_when_ready` forms. Nothing is awaited between seeing room and taking it.
+    pub(crate) async fn when_ready<T>(&self, bytes: usize, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.ready_for(bytes).await?;
+        without_waiting(call)
+    }
+
+    /// Like `when_ready`, for a call that takes host memory.
+    pub(crate) async fn when_ready_with<H, T>(
+        &self,
+        bytes: usize,
+        data: H,
+        call: impl FnOnce(H) -> Result<T, Refused<H>>,
+    ) -> Result<T, Refused<H>> {
+        match self.ready_for(bytes).await {
+            Ok(()) => without_waiting(|| call(data)),
+            Err(error) => Err(Refused::new(error, data)),
+        }
     }
 
     /// The common part of the `try_` forms.

@@ -1,6 +1,6 @@
 //! Platforms, devices and what they can do.
 
-use super::{Api, Handle, Quirks};
+use super::{Answer, Api, Handle, Quirks};
 use crate::{DeviceKind, Result};
 use clinch_sys::*;
 use std::ptr;
@@ -14,6 +14,9 @@ pub(crate) struct DeviceId {
 pub(crate) struct DeviceInfo {
     pub(crate) platform: Handle,
     pub(crate) name: String,
+    pub(crate) vendor: String,
+    /// Its number from 1 among the devices of its platform that have its name, if there are several.
+    pub(crate) twin: Option<usize>,
     pub(crate) platform_name: String,
     pub(crate) platform_version: String,
     pub(crate) version: String,
@@ -27,12 +30,20 @@ pub(crate) struct DeviceInfo {
     pub(crate) largest_allocation: u64,
     pub(crate) local_memory: u64,
     pub(crate) largest_group: [usize; 3],
+    pub(crate) most_group_items: usize,
     pub(crate) alignment: usize,
     pub(crate) shares_host_memory: bool,
     pub(crate) images: bool,
     pub(crate) largest_image_2d: [usize; 3],
     pub(crate) largest_image_3d: [usize; 3],
+    pub(crate) most_image_layers: usize,
     pub(crate) quirks: Quirks,
+}
+
+/// The numbers in a text like `OpenCL 3.0 CUDA`. One that has none is taken for the oldest version that is enough.
+pub(crate) fn opencl_version(text: &str) -> (u32, u32) {
+    let numbers = text.split_whitespace().nth(1).and_then(|numbers| numbers.split_once('.'));
+    numbers.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok())).unwrap_or((1, 2))
 }
 
 /// Calls a `clGet*IDs` function twice: for the count, then for the handles.
@@ -57,14 +68,30 @@ impl DeviceId {
         // SAFETY: `handles` passes room for `room` handles.
         let platforms =
             handles(|room, list, count| unsafe { call!(api, clGetPlatformIDs(room, list, count)) })?;
-        let devices = |platform: Handle| {
-            // SAFETY: as above, for a platform that the loader listed.
-            let found = handles(|room, list, count| unsafe {
-                call!(api, clGetDeviceIDs(platform.0, CL_DEVICE_TYPE_ALL, room, list, count))
-            })?;
-            Ok(found.into_iter().map(|raw| Self { api, raw }).collect())
-        };
-        Ok(platforms.into_iter().map(devices).collect())
+        Ok(platforms.into_iter().map(|platform| Self::of_platform(api, platform)).collect())
+    }
+
+    fn of_platform(api: Api, platform: Handle) -> Result<Vec<Self>> {
+        // SAFETY: `handles` passes room for `room` handles, and the platform is one that the driver gave.
+        let found = handles(|room, list, count| unsafe {
+            call!(api, clGetDeviceIDs(platform.0, CL_DEVICE_TYPE_ALL, room, list, count))
+        })?;
+        Ok(found.into_iter().map(|raw| Self { api, raw }).collect())
+    }
+
+    /// The bytes of the answer to any query.
+    pub(crate) fn ask(self, name: cl_device_info) -> Result<Vec<u8>> {
+        Ok(query!(self.api, clGetDeviceInfo(self.raw.0, name))?.0)
+    }
+
+    fn twin(self, platform: Handle, name: &str) -> Result<Option<usize>> {
+        let mut twins = Vec::new();
+        for other in Self::of_platform(self.api, platform)? {
+            if other.raw == self.raw || Answer(other.ask(CL_DEVICE_NAME)?).text() == name {
+                twins.push(other.raw);
+            }
+        }
+        Ok(twins.iter().position(|raw| *raw == self.raw).filter(|_| twins.len() > 1).map(|index| index + 1))
     }
 
     /// # Safety
@@ -84,12 +111,14 @@ impl DeviceId {
             bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
             _ => DeviceKind::Accelerator,
         };
+        let (name, version) = (ask(CL_DEVICE_NAME)?.text(), ask(CL_DEVICE_VERSION)?.text());
         let info = DeviceInfo {
             platform,
-            name: ask(CL_DEVICE_NAME)?.text(),
+            twin: self.twin(platform, &name)?,
+            name,
+            vendor: ask(CL_DEVICE_VENDOR)?.text(),
             platform_name: ask_platform(CL_PLATFORM_NAME)?.text(),
             platform_version: ask_platform(CL_PLATFORM_VERSION)?.text(),
-            version: ask(CL_DEVICE_VERSION)?.text(),
             driver_version: ask(CL_DRIVER_VERSION)?.text(),
             extensions: ask(CL_DEVICE_EXTENSIONS)?.text(),
             kind,
@@ -100,6 +129,7 @@ impl DeviceId {
             largest_allocation: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?.value(),
             local_memory: ask(CL_DEVICE_LOCAL_MEM_SIZE)?.value(),
             largest_group: ask(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.value(),
+            most_group_items: size(CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
             alignment: (ask(CL_DEVICE_MEM_BASE_ADDR_ALIGN)?.value::<cl_uint>() as usize / 8).max(1),
             shares_host_memory: kind == DeviceKind::Cpu || flag(CL_DEVICE_HOST_UNIFIED_MEMORY)?,
             images: flag(CL_DEVICE_IMAGE_SUPPORT)?,
@@ -109,6 +139,13 @@ impl DeviceId {
                 size(CL_DEVICE_IMAGE3D_MAX_HEIGHT)?,
                 size(CL_DEVICE_IMAGE3D_MAX_DEPTH)?,
             ],
+            // A device from before OpenCL 1.2 does not know this query, and is left out later.
+            most_image_layers: if opencl_version(&version) < (1, 2) {
+                0
+            } else {
+                size(CL_DEVICE_IMAGE_MAX_ARRAY_SIZE)?
+            },
+            version,
             quirks: Quirks::default(),
         };
         Ok(DeviceInfo { quirks: Quirks::of(&info), ..info })

@@ -108,16 +108,21 @@ impl Drop for Lease {
 pub(super) fn in_turn<R>(operation: &Operation, leases: &mut Vec<Lease>, enqueue: impl FnOnce() -> R) -> R {
     let mut buffers = SmallVec::<[&Arc<Memory>; 4]>::new();
     operation.for_each_memory(|memory| buffers.push(memory.whole()));
+    let mut lock = |buffer| {
+        let mut family = Memory::family(Arc::as_ref(buffer))?;
+        if !family.is_empty() {
+            leases.push(family.lease(buffer));
+        }
+        Some(family)
+    };
+    if let [only] = buffers[..] {
+        let _locked = lock(only);
+        return enqueue();
+    }
     // Every thread takes the locks in one order, so that two cannot wait for each other.
     buffers.sort_unstable_by_key(|buffer| buffer.id);
     buffers.dedup_by_key(|buffer| buffer.id);
     let mut locked = SmallVec::<[_; 4]>::new();
-    for buffer in buffers {
-        let Some(mut family) = buffer.family() else { continue };
-        if !family.is_empty() {
-            leases.push(family.lease(buffer));
-        }
-        locked.push(family);
-    }
+    buffers.iter().for_each(|buffer| locked.push(lock(buffer)));
     enqueue()
 }

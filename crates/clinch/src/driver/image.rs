@@ -30,16 +30,47 @@ impl Pixels {
     }
 }
 
+/// What an image is made with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "it is public only to appear in sealed traits")]
+pub struct ImageDescription {
+    pub(crate) format: ImageFormat,
+    pub(crate) bytes_each: usize,
+    /// An array's layers count as its last dimension, here and in `size`.
+    pub(crate) dimensions: usize,
+    pub(crate) is_array: bool,
+    /// With 1 for the dimensions that it does not have.
+    pub(crate) size: [usize; 3],
+}
+
+impl ImageDescription {
+    pub(crate) fn all(&self) -> Pixels {
+        Pixels { origin: [0; 3], size: self.size, bytes_each: self.bytes_each }
+    }
+
+    fn kind(&self) -> cl_mem_object_type {
+        match (self.dimensions, self.is_array) {
+            (1, _) => CL_MEM_OBJECT_IMAGE1D,
+            (2, false) => CL_MEM_OBJECT_IMAGE2D,
+            (2, true) => CL_MEM_OBJECT_IMAGE1D_ARRAY,
+            (_, false) => CL_MEM_OBJECT_IMAGE3D,
+            (_, true) => CL_MEM_OBJECT_IMAGE2D_ARRAY,
+        }
+    }
+}
+
 impl Memory {
-    pub(crate) fn image(context: &Context, format: ImageFormat, size: &[usize]) -> Result<Self> {
-        let api = context.api();
-        let kind = if size.len() == 3 { CL_MEM_OBJECT_IMAGE3D } else { CL_MEM_OBJECT_IMAGE2D };
+    pub(crate) fn image(context: &Context, image: &ImageDescription) -> Result<Self> {
+        let (api, format) = (context.api(), image.format);
         let format =
             cl_image_format { image_channel_order: format.order, image_channel_data_type: format.channel };
         // SAFETY: the descriptor is integers and a pointer, and zero means unused for each.
         let mut shape: cl_image_desc = unsafe { std::mem::zeroed() };
-        (shape.image_type, shape.image_width, shape.image_height) = (kind, size[0], size[1]);
-        shape.image_depth = size.get(2).copied().unwrap_or(0);
+        let (sides, layers) =
+            image.size[..image.dimensions].split_at(image.dimensions - usize::from(image.is_array));
+        let side = |axis: usize| sides.get(axis).copied().unwrap_or(0);
+        (shape.image_width, shape.image_height, shape.image_depth) = (side(0), side(1), side(2));
+        (shape.image_type, shape.image_array_size) = (image.kind(), layers.first().copied().unwrap_or(0));
         // SAFETY: format and descriptor outlive the call, and no host pointer is passed.
         let raw = unsafe {
             create!(api, clCreateImage(context.raw(), CL_MEM_READ_WRITE, &format, &shape, ptr::null_mut()))
@@ -47,11 +78,16 @@ impl Memory {
         Ok(Self::own(api, allocated(raw)?, 0))
     }
 
-    pub(crate) fn supports_image(context: &Context, format: ImageFormat, dimensions: usize) -> Result<bool> {
-        let kind = if dimensions == 3 { CL_MEM_OBJECT_IMAGE3D } else { CL_MEM_OBJECT_IMAGE2D };
+    /// `as_read_write` asks whether one kernel can both read and write such an image.
+    pub(crate) fn supports_image(
+        context: &Context,
+        image: &ImageDescription,
+        as_read_write: bool,
+    ) -> Result<bool> {
+        let (kind, format) = (image.kind(), image.format);
+        let flags = if as_read_write { CL_MEM_KERNEL_READ_AND_WRITE } else { CL_MEM_READ_WRITE };
         // SAFETY: both uses pass room for `room` formats, each of which is two integers.
         let ask = |room, list: *mut [cl_uint; 2], count| unsafe {
-            let flags = CL_MEM_READ_WRITE;
             call!(
                 context.api(),
                 clGetSupportedImageFormats(context.raw(), flags, kind, room, list.cast(), count)

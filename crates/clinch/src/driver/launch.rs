@@ -1,17 +1,18 @@
 //! Setting a kernel's arguments and enqueueing it, as one step.
 
-use super::{Memory, Program, Sampler, program::Kernel, queue::Slot};
+use super::{Memory, Program, Sampler, process, program::Kernel, queue::Slot};
 use crate::{Result, sync::Mutex};
 use smallvec::SmallVec;
 use std::{ffi::c_void, ptr, sync::Arc};
 
 /// The value of one kernel argument.
+#[derive(Clone)]
 pub(crate) enum Setting {
-    /// `None` is a buffer with no elements.
+    /// `None` is a null pointer, which also stands for a buffer with no elements.
     Memory(Option<Arc<Memory>>),
     Sampler(Arc<Sampler>),
-    /// The first so many of these bytes.
-    Scalar([u8; 8], u8),
+    /// The first so many bytes of this number, as it lies in memory. Whole words are quicker to store and compare.
+    Scalar(u64, usize),
     Bytes(Box<[u8]>),
     Local(usize),
 }
@@ -19,13 +20,14 @@ pub(crate) enum Setting {
 impl Setting {
     #[inline]
     pub(crate) fn value(bytes: &[u8]) -> Self {
-        match *bytes {
-            [a] => Self::Scalar([a, 0, 0, 0, 0, 0, 0, 0], 1),
-            [a, b] => Self::Scalar([a, b, 0, 0, 0, 0, 0, 0], 2),
-            [a, b, c, d] => Self::Scalar([a, b, c, d, 0, 0, 0, 0], 4),
-            [a, b, c, d, e, f, g, h] => Self::Scalar([a, b, c, d, e, f, g, h], 8),
-            _ => Self::Bytes(bytes.into()),
-        }
+        let word = match *bytes {
+            [a] => [a, 0, 0, 0, 0, 0, 0, 0],
+            [a, b] => [a, b, 0, 0, 0, 0, 0, 0],
+            [a, b, c, d] => [a, b, c, d, 0, 0, 0, 0],
+            [a, b, c, d, e, f, g, h] => [a, b, c, d, e, f, g, h],
+            _ => return Self::Bytes(bytes.into()),
+        };
+        Self::Scalar(u64::from_ne_bytes(word), bytes.len())
     }
 
     pub(super) fn memory(&self) -> Option<&Arc<Memory>> {
@@ -37,12 +39,13 @@ impl Setting {
         match self {
             Self::Memory(memory) => Some(memory.as_ref().map_or(0, |memory| memory.id)),
             Self::Sampler(sampler) => Some(sampler.id),
-            Self::Scalar(bytes, _) => Some(u64::from_ne_bytes(*bytes)),
+            Self::Scalar(word, _) => Some(*word),
             Self::Bytes(_) => None,
             Self::Local(bytes) => Some(*bytes as u64),
         }
     }
 
+    #[inline]
     fn apply(&self, kernel: &Kernel, index: usize) -> Result<()> {
         let handle: *mut c_void;
         let (size, value): (usize, *const c_void) = match self {
@@ -54,7 +57,7 @@ impl Setting {
                 handle = sampler.raw();
                 (size_of_val(&handle), (&raw const handle).cast())
             }
-            Self::Scalar(bytes, len) => (usize::from(*len), bytes.as_ptr().cast()),
+            Self::Scalar(word, len) => (*len, ptr::from_ref(word).cast()),
             Self::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             Self::Local(bytes) => (*bytes, ptr::null()),
         };
@@ -89,6 +92,7 @@ impl Instances {
 }
 
 /// Whoever makes a launch has checked it against the signature that the kernel's author vouched for.
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) kernel: Arc<Instances>,
     pub(crate) lane: usize,
@@ -115,6 +119,8 @@ impl Launch {
                 arguments: vec![None; self.settings.len()],
             }),
         };
+        // Counting this thread in once is cheaper than doing so for each call.
+        let _inside = process::enter()?;
         for (index, (setting, remembered)) in self.settings.iter().zip(arguments).enumerate() {
             let identity = setting.identity();
             if identity.is_none() || identity != *remembered {

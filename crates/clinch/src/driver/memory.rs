@@ -116,6 +116,14 @@ impl Memory {
         Ok(Self::own(context.api(), allocated(raw)?, bytes).with_family(context))
     }
 
+    /// A buffer that starts with these bytes, and is never split.
+    pub(super) fn copy_of(context: &Context, bytes: &[u8]) -> Result<Self> {
+        let (flags, start) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes.as_ptr().cast_mut().cast());
+        // SAFETY: the driver only reads that many bytes, and has copied them when it returns.
+        let raw = unsafe { create!(context.api(), clCreateBuffer(context.raw(), flags, bytes.len(), start)) };
+        Ok(Self::own(context.api(), allocated(raw)?, bytes.len()))
+    }
+
     /// Takes a reference to somebody else's buffer.
     ///
     /// # Safety

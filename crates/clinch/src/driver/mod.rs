@@ -76,9 +76,9 @@ mod quirks;
 mod transfer;
 
 pub(crate) use context::Context;
-pub(crate) use device::{DeviceId, DeviceInfo};
+pub(crate) use device::{DeviceId, DeviceInfo, opencl_version};
 pub(crate) use event::{Event, Status};
-pub(crate) use image::{ImageFormat, Pixels, Sampler};
+pub(crate) use image::{ImageDescription, ImageFormat, Pixels, Sampler};
 pub(crate) use launch::{Instances, Launch, Setting};
 pub(crate) use memory::{Charge, Memory};
 pub(crate) use operation::{MapMode, Mapped, Operation};

@@ -62,6 +62,11 @@ pub(crate) enum Operation {
         images: [Arc<Memory>; 2],
         pixels: Pixels,
     },
+    /// A `CopyImage` for images of different kinds, which goes row by row.
+    CopyRows {
+        images: [Arc<Memory>; 2],
+        pixels: Pixels,
+    },
     BufferToImage {
         buffer: Arc<Memory>,
         offset: usize,
@@ -103,7 +108,7 @@ impl Operation {
             Self::Transfer(_) => "download",
             Self::Fill { .. } | Self::Repeat { .. } | Self::ClearImage { .. } => "fill",
             Self::Copy { .. } | Self::CopyRect { .. } | Self::CopyImage { .. } => "copy",
-            Self::BufferToImage { .. } | Self::ImageToBuffer { .. } => "copy",
+            Self::CopyRows { .. } | Self::BufferToImage { .. } | Self::ImageToBuffer { .. } => "copy",
             Self::Map { .. } => "map",
             Self::Unmap { .. } => "unmap",
             Self::Commit { .. } => "allocation",
@@ -117,6 +122,7 @@ impl Operation {
             Self::Marker(all) => all.iter().for_each(visit),
             Self::Copy { memory: both, .. }
             | Self::CopyRect { memory: both, .. }
+            | Self::CopyRows { images: both, .. }
             | Self::CopyImage { images: both, .. } => both.iter().for_each(visit),
             Self::Repeat { seed: one, memory: other, .. }
             | Self::BufferToImage { buffer: one, image: other, .. }
@@ -146,7 +152,7 @@ impl Operation {
         }
         match self {
             Self::Marker(_) => enqueue!(clEnqueueMarkerWithWaitList()),
-            Self::Repeat { .. } => unreachable!("a repetition is enqueued as its pieces"),
+            Self::Repeat { .. } | Self::CopyRows { .. } => unreachable!("these are enqueued as their pieces"),
             // SAFETY: the slot is passed on unchanged, and this function asks the same of it.
             Self::Launch(launch) => unsafe { launch.enqueue(slot) },
             // SAFETY: as above.

@@ -1,19 +1,77 @@
 //! Cutting very large commands into pieces.
 //!
 //! Drivers keep some sizes in 32 bits. NVIDIA's reports success for a fill of 2 GiB or more, and then leaves wrong
-//! bytes or hangs. So no fill, copy or transfer that reaches a driver moves more than [`LARGEST`] bytes.
+//! bytes or hangs. So no fill, copy or transfer that reaches a driver moves more than [`LARGEST`] bytes. That
+//! driver also fails on a smaller fill or image copy that lies far into a buffer, so plain copies take the bytes there.
 
-use super::{Layout, Memory, Operation, Pixels, Shape, Transfer};
+use super::{Context, Layout, Memory, Operation, Pixels, Shape, Transfer};
+use crate::Result;
 use std::{ops::Range, sync::Arc};
 
 const LARGEST: usize = 1 << 30;
 
 impl Operation {
+    /// Fills `bytes`, which start and end at multiples of the pattern's length.
+    pub(crate) fn fill(
+        context: &Context,
+        memory: &Arc<Memory>,
+        bytes: Range<usize>,
+        pattern: &[u8],
+    ) -> Result<Self> {
+        const SEED_BYTES: usize = 1 << 20;
+        let memory = memory.clone();
+        if !context.quirks.has_narrow_offsets || memory.origin() + bytes.end <= LARGEST {
+            return Ok(Self::Fill { memory, bytes, pattern: pattern.into() });
+        }
+        let seed = Memory::copy_of(context, &pattern.repeat(bytes.len().min(SEED_BYTES) / pattern.len()))?;
+        Ok(Self::Repeat { seed_bytes: seed.size(), seed: Arc::new(seed), memory, bytes })
+    }
+
     /// The commands that together do this one, in order. `None` if the driver can take it as it is.
     #[inline]
-    pub(super) fn pieces(&self) -> Option<Vec<Self>> {
+    pub(super) fn pieces(&self, context: &Context) -> Result<Option<Vec<Self>>> {
+        let pieces = self.cut_if_too_large();
+        match self {
+            Self::BufferToImage { buffer, offset, pixels, .. }
+            | Self::ImageToBuffer { buffer, offset, pixels, .. }
+                if context.quirks.has_narrow_offsets
+                    && buffer.origin() + offset + pixels.bytes() > LARGEST =>
+            {
+                let via = Arc::new(Memory::buffer(context, pixels.bytes().min(LARGEST), false)?);
+                let pieces = pieces.as_deref().unwrap_or(std::slice::from_ref(self));
+                Ok(Some(pieces.iter().flat_map(|piece| piece.through(&via)).flatten().collect()))
+            }
+            _ => Ok(pieces),
+        }
+    }
+
+    /// A copy between a buffer and an image, as two that go through the start of `via`.
+    fn through(&self, via: &Arc<Memory>) -> Option<[Self; 2]> {
+        match *self {
+            Self::BufferToImage { ref buffer, offset, ref image, pixels } => Some([
+                Self::Copy {
+                    memory: [buffer.clone(), via.clone()],
+                    offsets: [offset, 0],
+                    bytes: pixels.bytes(),
+                },
+                Self::BufferToImage { buffer: via.clone(), offset: 0, image: image.clone(), pixels },
+            ]),
+            Self::ImageToBuffer { ref image, pixels, ref buffer, offset } => Some([
+                Self::ImageToBuffer { image: image.clone(), pixels, buffer: via.clone(), offset: 0 },
+                Self::Copy {
+                    memory: [via.clone(), buffer.clone()],
+                    offsets: [0, offset],
+                    bytes: pixels.bytes(),
+                },
+            ]),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn cut_if_too_large(&self) -> Option<Vec<Self>> {
         let too_large = match self {
-            Self::Repeat { .. } => true,
+            Self::Repeat { .. } | Self::CopyRows { .. } => true,
             Self::Fill { bytes, .. } => bytes.len() > LARGEST,
             Self::Copy { bytes, .. } => *bytes > LARGEST,
             Self::CopyRect { layouts, size, .. } => is_too_large(*size, layouts),
@@ -55,6 +113,12 @@ impl Operation {
             Self::Transfer(transfer) => transfer.cut().into_iter().map(Self::Transfer).collect(),
             Self::ClearImage { image, pixels } => {
                 pixels.cut().map(|(pixels, _)| Self::ClearImage { image: image.clone(), pixels }).collect()
+            }
+            Self::CopyRows { images, pixels } => {
+                let row = |y| Pixels { origin: [0, y, 0], size: [pixels.size[0], 1, 1], ..*pixels };
+                (0..pixels.size[1])
+                    .map(|y| Self::CopyImage { images: images.clone(), pixels: row(y) })
+                    .collect()
             }
             Self::CopyImage { images, pixels } => {
                 pixels.cut().map(|(pixels, _)| Self::CopyImage { images: images.clone(), pixels }).collect()

@@ -3,8 +3,8 @@
 //! After `fork`, the child has none of the driver's threads or ours, and their locks may be taken. Every call there
 //! gives [`Error::Forked`], and dropped objects are leaked.
 //!
-//! `exit` runs the driver's destructors while other threads go on. A thread that is inside the driver then, or a
-//! command that it is running, crashes or hangs the process. So an exit handler runs first: it stops other threads
+//! `exit` runs the driver's destructors while other threads go on. A thread that is inside the driver then or copies
+//! its pinned memory, or a command that it is running, crashes or hangs the process. So an exit handler runs first: it stops other threads
 //! from entering the driver, and waits for those inside and for the commands on every queue.
 
 use super::queue;
@@ -64,17 +64,20 @@ pub(crate) fn ensure_usable() -> Result<()> {
     Ok(())
 }
 
-/// Counts this thread as inside the driver.
-pub(super) struct Inside(&'static Counter);
+/// Counts this thread as inside the driver, unless an outer value of this type does.
+pub(super) struct Inside(Option<&'static Counter>);
 
 #[inline]
 pub(super) fn enter() -> Result<Inside> {
+    if IS_INSIDE.get() {
+        return Ok(Inside(None));
+    }
     let counter = COUNTER.get().unwrap_or_else(first_call_of_thread);
     loop {
         // Counting comes before looking, and the handler does the opposite, so one of the two sees the other.
         counter.0.fetch_add(1, SeqCst);
         IS_INSIDE.set(true);
-        let inside = Inside(counter);
+        let inside = Inside(Some(counter));
         match STATE.load(SeqCst) {
             RUNNING => return Ok(inside),
             DRAINING if IS_EXITING.get() => return Ok(inside),
@@ -87,9 +90,18 @@ pub(super) fn enter() -> Result<Inside> {
 impl Drop for Inside {
     #[inline]
     fn drop(&mut self) {
-        IS_INSIDE.set(false);
-        self.0.0.fetch_sub(1, SeqCst);
+        if let Some(counter) = self.0 {
+            IS_INSIDE.set(false);
+            counter.0.fetch_sub(1, SeqCst);
+        }
     }
+}
+
+/// Runs `work`, which touches host memory that a driver may own. Intel's frees all of that when the process exits.
+pub(crate) fn touching_driver_memory<R>(work: impl FnOnce() -> R) -> R {
+    // The one error is that of a forked child, in which no handler of ours runs.
+    let _inside = enter();
+    work()
 }
 
 #[cold]

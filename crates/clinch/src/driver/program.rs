@@ -40,6 +40,7 @@ pub(crate) struct ArgumentInfo {
     pub(crate) type_name: String,
     pub(crate) space: Space,
     pub(crate) constant: bool,
+    pub(crate) restrict: bool,
     /// What the compiler says about a type that is not built in. The driver does not give this.
     pub(crate) measured: Option<Measured>,
 }
@@ -56,6 +57,7 @@ pub(crate) enum Measured {
 pub(crate) struct KernelLimits {
     pub(crate) arguments: usize,
     pub(crate) largest_group: usize,
+    pub(crate) preferred_multiple: usize,
     pub(crate) required_group: Option<[usize; 3]>,
     pub(crate) local_memory: u64,
 }
@@ -71,14 +73,55 @@ fn c_string(what: &str, text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::invalid(format!("there is a NUL byte in the {what}; remove it")))
 }
 
+fn build_error(error: Error, log: impl FnOnce() -> Result<String>) -> Error {
+    let Error::Driver { code, .. } = error else { return error };
+    // NVIDIA's compiler writes an empty list of arguments in a way that its own assembler refuses.
+    let log = || {
+        log().map(|log| match log.contains("Parsing error near '}'") {
+            true => log + "\nIf a kernel has no parameters, give it an unused one: this driver cannot describe it otherwise.",
+            false => log,
+        })
+    };
+    let explained = |log: String, hint: &str| Error::Build {
+        log: if log.is_empty() { status(code) + hint } else { log },
+    };
+    match code {
+        CL_LINK_PROGRAM_FAILURE => log().map_or_else(
+            |error| error,
+            |log| explained(log, "; each function that is called must be defined once"),
+        ),
+        CL_BUILD_PROGRAM_FAILURE
+        | CL_COMPILE_PROGRAM_FAILURE
+        | CL_INVALID_BUILD_OPTIONS
+        | CL_INVALID_COMPILER_OPTIONS
+        | CL_INVALID_LINKER_OPTIONS => log().map_or_else(|error| error, |log| explained(log, "")),
+        CL_COMPILER_NOT_AVAILABLE => Error::unsupported("compiling source"),
+        CL_LINKER_NOT_AVAILABLE => Error::unsupported("linking"),
+        _ => error,
+    }
+}
+
 impl Program {
-    pub(crate) fn from_source(context: &Context, source: &str, options: &str) -> Result<Self> {
+    fn own(context: &Context, raw: cl_program) -> Self {
+        let reference = Reference { api: context.api(), raw: Handle(raw) };
+        Self { reference, device: context.device, is_from_binary: false, copies: Mutex::default() }
+    }
+
+    pub(crate) fn raw(&self) -> cl_program {
+        self.reference.raw()
+    }
+
+    fn unbuilt(context: &Context, source: &str) -> Result<Self> {
         let source = c_string("program's source", source)?;
         // SAFETY: one string, which ends in NUL.
         let raw = unsafe {
             create!(context.api(), clCreateProgramWithSource(context.raw(), 1, &source.as_ptr(), ptr::null()))
         }?;
-        Self::build(context, raw, options)
+        Ok(Self::own(context, raw))
+    }
+
+    pub(crate) fn from_source(context: &Context, source: &str, options: &str) -> Result<Self> {
+        Self::unbuilt(context, source)?.build(options)
     }
 
     /// # Safety
@@ -92,35 +135,117 @@ impl Program {
                 clCreateProgramWithBinary(context.raw(), 1, device, len, start, ptr::null_mut())
             )
         }?;
-        Self::build(context, raw, options).map(|program| Self { is_from_binary: true, ..program })
+        Self { is_from_binary: true, ..Self::own(context, raw) }.build(options)
     }
 
-    fn build(context: &Context, raw: cl_program, options: &str) -> Result<Self> {
-        let (api, device) = (context.api(), context.device);
-        let program = Self {
-            reference: Reference { api, raw: Handle(raw) },
-            device,
-            is_from_binary: false,
-            copies: Mutex::default(),
-        };
-        let options = c_string("build options", options)?;
+    /// `by_extension` is the platform of a device that has SPIR-V only through `cl_khr_il_program`.
+    ///
+    /// # Safety
+    /// `module` must be valid SPIR-V for OpenCL: drivers do not guard against other bytes.
+    pub(crate) unsafe fn from_spirv(
+        context: &Context,
+        module: &[u32],
+        by_extension: Option<Handle>,
+        options: &str,
+    ) -> Result<Self> {
+        let mut api = *context.api();
+        if let Some(Handle(platform)) = by_extension {
+            let name = c"clCreateProgramWithILKHR".as_ptr();
+            // SAFETY: the platform is the device's, and the name ends in NUL.
+            let found = unsafe { raw_call!(api, clGetExtensionFunctionAddressForPlatform(platform, name)) }?;
+            // SAFETY: the extension's function has the type of the later core one, and null is `None`.
+            api.clCreateProgramWithIL = unsafe {
+                std::mem::transmute::<*mut c_void, Option<signature::clCreateProgramWithIL>>(found)
+            };
+        }
+        let (start, len) = (module.as_ptr().cast(), size_of_val(module));
+        // SAFETY: the module has that many bytes, and the caller vouches for them.
+        let raw = unsafe { create!(api, clCreateProgramWithIL(context.raw(), start, len)) }?;
+        Self { is_from_binary: true, ..Self::own(context, raw) }.build(options)
+    }
+
+    fn build(self, options: &str) -> Result<Self> {
+        let (api, device, options) =
+            (self.reference.api, &self.device.raw.0, c_string("build options", options)?);
         // SAFETY: one device of the program's context, and a string that ends in NUL.
         let built = unsafe {
-            call!(api, clBuildProgram(raw, 1, &device.raw.0, options.as_ptr(), None, ptr::null_mut()))
+            call!(api, clBuildProgram(self.raw(), 1, device, options.as_ptr(), None, ptr::null_mut()))
         };
-        process::exit_first();
-        match built {
-            Err(Error::Driver {
-                code: code @ (CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BUILD_OPTIONS), ..
-            }) => {
-                let log = program.log()?;
-                Err(Error::Build { log: if log.is_empty() { status(code) } else { log } })
-            }
-            Err(Error::Driver { code: CL_COMPILER_NOT_AVAILABLE, .. }) => {
-                Err(Error::unsupported("compiling source"))
-            }
-            built => built.map(|()| program),
+        self.judge(built)
+    }
+
+    /// Compiles without linking. Each header is a name and its text.
+    pub(crate) fn compile(
+        context: &Context,
+        source: &str,
+        headers: &[(&str, &str)],
+        options: &str,
+    ) -> Result<Self> {
+        let (program, options) = (Self::unbuilt(context, source)?, c_string("build options", options)?);
+        let (mut names, mut texts) = (Vec::new(), Vec::new());
+        for (name, text) in headers {
+            names.push(c_string("name of a header", name)?);
+            texts.push(Self::unbuilt(context, text)?);
         }
+        let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+        let handles: Vec<_> = texts.iter().map(Self::raw).collect();
+        let (count, device) = (headers.len() as cl_uint, &context.device.raw.0);
+        let (list, names) =
+            if count == 0 { (ptr::null(), ptr::null()) } else { (handles.as_ptr(), names.as_ptr()) };
+        // SAFETY: one device, and `count` live programs with as many names. Every string ends in NUL.
+        let compiled = unsafe {
+            call!(
+                context.api(),
+                clCompileProgram(
+                    program.raw(),
+                    1,
+                    device,
+                    options.as_ptr(),
+                    count,
+                    list,
+                    names,
+                    None,
+                    ptr::null_mut()
+                )
+            )
+        };
+        program.judge(compiled)
+    }
+
+    pub(crate) fn link(context: &Context, units: &[&Self], options: &str) -> Result<Self> {
+        let (options, units): (_, Vec<_>) =
+            (c_string("link options", options)?, units.iter().map(|unit| unit.raw()).collect());
+        let (device, options, count, mut code) =
+            (&context.device.raw.0, options.as_ptr(), units.len() as cl_uint, 0);
+        // SAFETY: one device, `count` live programs, and a string that ends in NUL.
+        let raw = unsafe {
+            raw_call!(
+                context.api(),
+                clLinkProgram(
+                    context.raw(),
+                    1,
+                    device,
+                    options,
+                    count,
+                    units.as_ptr(),
+                    None,
+                    ptr::null_mut(),
+                    &mut code
+                )
+            )
+        }?;
+        // A link that fails may still give a program, which has the log.
+        match (super::check("clLinkProgram", code), raw.is_null()) {
+            (linked, false) => Self::own(context, raw).judge(linked),
+            (Err(error), true) => Err(build_error(error, || Ok(String::new()))),
+            (Ok(()), true) => Err(Error::from_status("clLinkProgram", CL_INVALID_PROGRAM)),
+        }
+    }
+
+    /// Takes the result of building, compiling or linking this program.
+    fn judge(self, result: Result<()>) -> Result<Self> {
+        process::exit_first();
+        result.map_err(|error| build_error(error, || self.log())).map(|()| self)
     }
 
     pub(crate) fn log(&self) -> Result<String> {
@@ -168,7 +293,7 @@ impl Program {
         }
     }
 
-    fn kernel(&self, name: &str) -> Result<Kernel> {
+    pub(crate) fn kernel(&self, name: &str) -> Result<Kernel> {
         let (api, name) = (self.reference.api, c_string("kernel's name", name)?);
         // SAFETY: the program is built, and the name ends in NUL.
         let raw = unsafe { create!(api, clCreateKernel(self.reference.raw(), name.as_ptr())) }?;
@@ -181,6 +306,7 @@ impl Program {
         Ok(KernelLimits {
             arguments: kernel.argument_count()? as usize,
             largest_group: ask(CL_KERNEL_WORK_GROUP_SIZE)?.value(),
+            preferred_multiple: ask(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?.value(),
             required_group: Some(ask(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value())
                 .filter(|size| *size != [0; 3]),
             local_memory: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.value(),
@@ -241,6 +367,7 @@ impl Kernel {
             type_name: bare(&type_name).to_owned(),
             measured: None,
             space,
+            restrict: qualifiers & cl_bitfield::from(CL_KERNEL_ARG_TYPE_RESTRICT) != 0,
             constant: qualifiers & cl_bitfield::from(CL_KERNEL_ARG_TYPE_CONST) != 0
                 || address == CL_KERNEL_ARG_ADDRESS_CONSTANT,
         })

@@ -84,15 +84,23 @@ impl Queue {
     /// After [`Error::CommandFailed`] a part of it may run. After any other error nothing was enqueued.
     #[inline]
     pub(crate) fn enqueue(&self, operation: &Operation, after: &[Arc<Event>]) -> Result<()> {
+        let enqueue = || match (operation, after) {
+            // The commonest command by far takes the shortest way.
+            // SAFETY: the wait list is empty, and no event is asked for.
+            (Operation::Launch(launch), []) => unsafe {
+                launch.enqueue(Slot { queue: self, waits: 0, list: ptr::null(), event: ptr::null_mut() })
+            },
+            _ => self.enqueue_pieces(operation, after, false).map(drop),
+        };
         if !self.needs_leases() {
-            return self.enqueue_pieces(operation, after, false).map(drop);
+            return enqueue();
         }
         let mut leases = Vec::new();
-        let enqueued = in_turn(operation, &mut leases, || self.enqueue_pieces(operation, after, false));
+        let enqueued = in_turn(operation, &mut leases, enqueue);
         if !leases.is_empty() {
             self.leases.lock().append(&mut leases);
         }
-        enqueued.map(drop)
+        enqueued
     }
 
     /// Like `enqueue`, with an event.
@@ -116,7 +124,7 @@ impl Queue {
         after: &[Arc<Event>],
         with_event: bool,
     ) -> Result<Option<Event>> {
-        let pieces = whole.pieces();
+        let pieces = whole.pieces(&self.context)?;
         let Some((first, rest)) = pieces.as_ref().and_then(|pieces| pieces.split_first()) else {
             return self.enqueue_one(whole, after, with_event);
         };
@@ -161,13 +169,7 @@ impl Queue {
             event: if with_event { &raw mut event } else { ptr::null_mut() },
         };
         // SAFETY: `after` keeps the listed events alive, and the place for the new one outlives the call.
-        unsafe {
-            match operation {
-                // The commonest command by far takes the shortest way.
-                Operation::Launch(launch) => launch.enqueue(slot),
-                other => other.enqueue(slot),
-            }
-        }?;
+        unsafe { operation.enqueue(slot) }?;
         Ok(with_event.then(|| Event::own(self.context.api(), event)))
     }
 

@@ -27,6 +27,10 @@ pub(crate) struct Quirks {
     pub(super) maps_only_whole_buffers: bool,
     /// A fill that is asked for no event gives wrong data.
     pub(super) fills_need_events: bool,
+    /// It keeps some offsets in 32 bits with a sign: that of a grid, of a fill, and of a copy to or from an image.
+    pub(crate) has_narrow_offsets: bool,
+    /// It refuses a copy between a buffer and any layer but the first of an array of 1D images.
+    pub(crate) copies_1d_arrays_only_to_images: bool,
     /// Its own cache of programs notices every change in an included file.
     pub(crate) tracks_includes: bool,
     /// It is known to compute work-item ids beyond 32 bits correctly.
@@ -56,6 +60,8 @@ impl Quirks {
             needs_a_program_for_each_queue: matches!(pocl, Some(4 | 5)),
             maps_only_whole_buffers: intel_cpu,
             fills_need_events: platform.starts_with("Apple"),
+            has_narrow_offsets: nvidia,
+            copies_1d_arrays_only_to_images: nvidia,
             tracks_includes: pocl.is_some(),
             has_wide_ids: device.address_bits == 64 && (nvidia || intel_cpu || pocl.is_some() && on_cpu),
             counts_items_in_32_bits: rusticl,

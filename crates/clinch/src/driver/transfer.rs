@@ -1,6 +1,6 @@
 //! Commands that move bytes between host memory and a memory object.
 
-use super::{Handle, Memory, Pixels, queue::Slot};
+use super::{Handle, Memory, Pixels, process::touching_driver_memory, queue::Slot};
 use crate::Result;
 use clinch_sys::*;
 use std::{ops::Range, sync::Arc};
@@ -43,7 +43,7 @@ impl HostSpan {
     pub(crate) fn copy_from(self, source: Self) {
         assert_eq!(self.len, source.len);
         // SAFETY: both spans are lent for this, and a destination overlaps nothing that is in use.
-        unsafe { self.start.0.copy_from_nonoverlapping(source.start.0, self.len) };
+        touching_driver_memory(|| unsafe { self.start.0.copy_from_nonoverlapping(source.start.0, self.len) });
     }
 }
 

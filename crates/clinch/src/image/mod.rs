@@ -1,4 +1,4 @@
-//! Two- and three-dimensional images.
+//! Images of one to three dimensions, and arrays of them.
 
 mod pixel;
 mod sampler;
@@ -8,15 +8,45 @@ pub(crate) use sampler::Samplers;
 pub use sampler::{Edge, Filter, Sampler};
 
 use crate::{
-    Context, DeviceSlice, Error, HostSource, HostTarget, Pending, Rect, Result,
-    buffer::{End, copy_shaped, padded},
-    driver::{ImageFormat, Memory, Operation, Pixels, Shape},
+    Context, DeviceSlice, Error, HostSource, Pending, Rect, Result,
+    buffer::{End, Side, copy_shaped, padded},
+    driver::{ImageDescription, Memory, Operation, Pixels, Shape},
     memory::{Lent, Object, Operand, Region, byte_len},
 };
 use std::{marker::PhantomData, sync::Arc};
 
-/// Pixels in `D` dimensions, 2 or 3, which kernels read through samplers. It is ordered, zeroed and dropped like a
-/// [`Buffer`](crate::Buffer). On the host its pixels lie row after row.
+/// Whether an [`Image`] is [`Single`] or [`Layered`].
+pub trait Layering: sealed::Layering + Send + Sync + 'static {}
+
+/// Marks an `image1d_t`, an `image2d_t` or an `image3d_t`. It is the default.
+#[derive(Debug)]
+pub enum Single {}
+
+/// Marks an array of images, whose last dimension counts its layers: with two dimensions it is an `image1d_array_t`,
+/// and with three an `image2d_array_t`.
+#[derive(Debug)]
+pub enum Layered {}
+
+impl Layering for Single {}
+
+impl Layering for Layered {}
+
+pub(crate) mod sealed {
+    pub trait Layering {
+        const IS_ARRAY: bool;
+    }
+
+    impl Layering for super::Single {
+        const IS_ARRAY: bool = false;
+    }
+
+    impl Layering for super::Layered {
+        const IS_ARRAY: bool = true;
+    }
+}
+
+/// Pixels in `D` dimensions, from 1 to 3, which kernels read through samplers. It is ordered, zeroed, transferred and
+/// dropped like a [`Buffer`](crate::Buffer), with pixels as its elements. On the host those lie row after row.
 ///
 /// ```
 /// use clinch::{Channels, Context, Edge, Filter, InImage, Out, Sampler};
@@ -38,14 +68,13 @@ use std::{marker::PhantomData, sync::Arc};
 /// assert_eq!(out.to_vec()?, [1.0, 4.0]);
 /// # Ok::<(), clinch::Error>(())
 /// ```
-pub struct Image<P, const D: usize> {
+pub struct Image<P, const D: usize, L = Single> {
     object: Arc<Object>,
-    size: [usize; D],
-    format: ImageFormat,
-    pixel: PhantomData<P>,
+    description: ImageDescription,
+    pixel: PhantomData<(P, L)>,
 }
 
-crate::debug!([P, const D: usize] Image<P, D>, |image| size: image.size);
+crate::debug!([P, const D: usize, L] Image<P, D, L>, |image| size: &image.description.size[..D]);
 
 fn pixel_box<P, const D: usize>(origin: [usize; D], size: [usize; D]) -> Pixels {
     Pixels { origin: padded(origin, 0), size: padded(size, 1), bytes_each: size_of::<P>() }
@@ -56,40 +85,78 @@ fn ensure_images(context: &Context) -> Result<()> {
 }
 
 impl Context {
-    /// An image of this width, height and maybe depth, whose pixels read as zeros.
+    /// An image of this width and maybe height and depth, whose pixels read as zeros.
     pub fn image<P: Pixel, const D: usize>(
         &self,
         size: [usize; D],
         channels: Channels,
     ) -> Result<Image<P, D>> {
-        const { assert!(D == 2 || D == 3, "an image has two or three dimensions") };
+        const { assert!(D >= 1 && D <= 3, "an image has one, two or three dimensions") };
+        let info = &self.device().info;
+        self.new_image(size, channels, if D == 3 { info.largest_image_3d } else { info.largest_image_2d })
+    }
+
+    /// An array of images, whose pixels read as zeros. `size` is `[width, layers]` or `[width, height, layers]`.
+    pub fn image_array<P: Pixel, const D: usize>(
+        &self,
+        size: [usize; D],
+        channels: Channels,
+    ) -> Result<Image<P, D, Layered>> {
+        const { assert!(D == 2 || D == 3, "an array has one or two dimensions, and one more for its layers") };
+        let mut largest = self.device().info.largest_image_2d;
+        largest[D - 1] = self.device().info.most_image_layers;
+        self.new_image(size, channels, largest)
+    }
+
+    fn new_image<P: Pixel, const D: usize, L: Layering>(
+        &self,
+        size: [usize; D],
+        channels: Channels,
+        largest: [usize; 3],
+    ) -> Result<Image<P, D, L>> {
         ensure_images(self)?;
-        let (info, format) = (&self.device().info, pixel::format::<P>(channels)?);
-        let largest = if D == 3 { info.largest_image_3d } else { info.largest_image_2d };
+        let description = ImageDescription {
+            format: pixel::format::<P>(channels)?,
+            bytes_each: size_of::<P>(),
+            dimensions: D,
+            is_array: L::IS_ARRAY,
+            size: padded(size, 1),
+        };
+        let kind = if L::IS_ARRAY { format!("arrays of {}D images", D - 1) } else { format!("{D}D images") };
         if size.iter().zip(largest).any(|(side, largest)| *side > largest) {
             return Err(Error::unsupported(format!(
-                "images of {size:?} pixels, only up to {:?}",
+                "{kind} of {size:?} pixels, only up to {:?}",
                 &largest[..D]
             )));
         }
-        if !Memory::supports_image(&self.core.raw, format, D)? {
-            return Err(Error::unsupported(format!(
-                "{D}D images of {channels:?} {}",
-                std::any::type_name::<P>()
-            )));
+        if !Memory::supports_image(&self.core.raw, &description, false)? {
+            return Err(Error::unsupported(format!("{kind} of {channels:?} {}", std::any::type_name::<P>())));
         }
-        let bytes = byte_len::<P>(size.iter().fold(1, |all, side| side.saturating_mul(all)))?;
-        let allocate = || self.core.pool.allocate(bytes, |context| Memory::image(context, format, &size));
-        let object =
-            Object::image(self, (bytes > 0).then(allocate).transpose()?, pixel_box::<P, D>([0; D], size));
-        Ok(Image { object, size, format, pixel: PhantomData })
+        Image::described(self, description)
     }
 }
 
-impl<P: Pixel, const D: usize> Image<P, D> {
-    /// The width, the height and maybe the depth.
+impl<P: Pixel, const D: usize, L: Layering> Image<P, D, L> {
+    fn described(context: &Context, description: ImageDescription) -> Result<Self> {
+        let bytes = byte_len::<P>(description.size.iter().fold(1, |all, side| side.saturating_mul(all)))?;
+        let allocate = || context.core.pool.allocate(bytes, |context| Memory::image(context, &description));
+        let object = Object::image(context, (bytes > 0).then(allocate).transpose()?, description.all());
+        Ok(Self { object, description, pixel: PhantomData })
+    }
+
+    /// The number of pixels along each dimension.
     pub fn size(&self) -> [usize; D] {
-        self.size
+        std::array::from_fn(|axis| self.description.size[axis])
+    }
+
+    /// The number of pixels.
+    pub fn len(&self) -> usize {
+        self.object.size() / size_of::<P>()
+    }
+
+    /// Whether there are no pixels.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     /// The context that it belongs to.
@@ -101,13 +168,20 @@ impl<P: Pixel, const D: usize> Image<P, D> {
         Region::new(&self.object, 0..self.object.size())
     }
 
-    fn len(&self) -> usize {
-        self.object.size() / size_of::<P>()
+    pub(crate) fn description(&self) -> &ImageDescription {
+        &self.description
     }
 
-    /// Uploads all the pixels. It returns at once, and the future gives `data` back.
-    pub fn write<H: HostSource<Item = P>>(&mut self, data: H) -> Result<Pending<H>> {
-        self.write_rect([0; D], self.size, data)
+    pub(crate) fn side(&self) -> Side<'_> {
+        Side { region: self.pixels(), shape: Shape::Image(self.description.all()) }
+    }
+
+    /// Sets every pixel to `value`.
+    pub fn fill(&mut self, value: P) -> Result<Pending<()>> {
+        // A driver's own fill takes normalized channels as floats, which cannot give every stored value.
+        let mut pixels = self.context().buffer(self.len())?;
+        pixels.fill(value)?;
+        self.copy_from_buffer(&pixels)
     }
 
     /// Uploads `size` pixels to `origin`.
@@ -119,38 +193,24 @@ impl<P: Pixel, const D: usize> Image<P, D> {
     ) -> Result<Pending<H>> {
         let (shape, lent) = (self.shape(origin, size)?, Lent::source(data));
         Error::unless_equal(lent.span.len() / size_of::<P>(), size.iter().product())?;
-        lent.transfer(
-            if size == self.size { self.pixels().overwritten() } else { self.pixels().updated() },
-            shape,
-        )
-    }
-
-    /// Downloads all the pixels into a new vector. It returns at once.
-    pub fn download(&self) -> Result<Pending<Vec<P>>> {
-        self.download_rect([0; D], self.size)
+        let access = if size == self.size() { self.pixels().overwritten() } else { self.pixels().updated() };
+        Ok(lent.transfer(access, shape)?)
     }
 
     /// Downloads `size` pixels from `origin` into a new vector.
     pub fn download_rect(&self, origin: [usize; D], size: [usize; D]) -> Result<Pending<Vec<P>>> {
         let shape = self.shape(origin, size)?;
-        Lent::fresh(size.iter().product())?.transfer(self.pixels().read(), shape)
-    }
-
-    /// Downloads all the pixels into `target`, which the future gives back.
-    pub fn download_into<H: HostTarget<Item = P>>(&self, target: H) -> Result<Pending<H>> {
-        let lent = Lent::target(target);
-        Error::unless_equal(self.len(), lent.span.len() / size_of::<P>())?;
-        lent.transfer(self.pixels().read(), self.shape([0; D], self.size)?)
+        Ok(Lent::fresh(size.iter().product())?.transfer(self.pixels().read(), shape)?)
     }
 
     fn shape(&self, origin: [usize; D], size: [usize; D]) -> Result<Shape> {
         let pixels = pixel_box::<P, D>(origin, size);
-        Rect::ensure_inside(pixels.origin, pixels.size, padded(self.size, 1)).map(|()| Shape::Image(pixels))
+        Rect::ensure_inside(pixels.origin, pixels.size, self.description.size).map(|()| Shape::Image(pixels))
     }
 
     /// Copies all the pixels of an image with the same size and channels.
     pub fn copy_from(&mut self, source: &Self) -> Result<Pending<()>> {
-        if source.size != self.size || source.format != self.format {
+        if source.description != self.description {
             return Err(Error::invalid(
                 "the images differ in size or channels; copy through a buffer or a kernel",
             ));
@@ -163,6 +223,10 @@ impl<P: Pixel, const D: usize> Image<P, D> {
 
     /// Sets all the pixels from a buffer that holds them row after row.
     pub fn copy_from_buffer(&mut self, source: &DeviceSlice<P>) -> Result<Pending<()>> {
+        if let Some(mut flat) = self.stand_in()? {
+            flat.copy_from_buffer(source)?;
+            return self.copy_rows(&flat.pixels(), &self.pixels());
+        }
         self.copy(&source.region(), &self.pixels(), |(buffer, offset), (image, _), pixels| {
             Operation::BufferToImage { buffer, offset, image, pixels }
         })
@@ -170,8 +234,30 @@ impl<P: Pixel, const D: usize> Image<P, D> {
 
     /// Copies all the pixels into a buffer, row after row.
     pub fn copy_to_buffer(&self, target: &mut DeviceSlice<P>) -> Result<Pending<()>> {
+        if let Some(flat) = self.stand_in()? {
+            self.copy_rows(&self.pixels(), &flat.pixels())?;
+            return flat.copy_to_buffer(target);
+        }
         self.copy(&self.pixels(), &target.region(), |(image, _), (buffer, offset), pixels| {
             Operation::ImageToBuffer { image, pixels, buffer, offset }
+        })
+    }
+
+    /// A 2D image with a row for each layer, where the driver cannot copy between this array and a buffer.
+    fn stand_in(&self) -> Result<Option<Image<P, D>>> {
+        let needed =
+            L::IS_ARRAY && D == 2 && self.context().device().info.quirks.copies_1d_arrays_only_to_images;
+        needed
+            .then(|| {
+                Image::described(self.context(), ImageDescription { is_array: false, ..self.description })
+            })
+            .transpose()
+    }
+
+    fn copy_rows(&self, source: &Region<'_>, target: &Region<'_>) -> Result<Pending<()>> {
+        self.copy(source, target, |(from, _), (to, _), pixels| Operation::CopyRows {
+            images: [from, to],
+            pixels,
         })
     }
 
@@ -183,8 +269,6 @@ impl<P: Pixel, const D: usize> Image<P, D> {
     ) -> Result<Pending<()>> {
         source.ensure_in(&target.object.context, || "the source of the copy".into())?;
         Error::unless_equal(source.bytes.len() / size_of::<P>(), target.bytes.len() / size_of::<P>())?;
-        copy_shaped(source, target, true, |from, to| {
-            operation(from, to, pixel_box::<P, D>([0; D], self.size))
-        })
+        copy_shaped(source, target, true, |from, to| operation(from, to, self.description.all()))
     }
 }

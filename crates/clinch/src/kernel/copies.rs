@@ -1,9 +1,12 @@
 //! Launching on temporary copies of some arguments.
 //!
 //! A kernel takes a memory object and no offset, so a range that starts later needs a sub-buffer. Where there can be
-//! none, the range is copied out before the launch, and back after it.
+//! none, as for a range that does not start at the device's alignment, the range is copied out before the launch, and back after it.
 
-use super::launch::Operand;
+use super::{
+    admission::Alias,
+    launch::{Operand, set_aliases},
+};
 use crate::{
     Context, Result,
     driver::{Launch, Operation, Setting},
@@ -48,6 +51,7 @@ impl Steps<'_> {
         &self,
         mut launch: Launch,
         operands: &[Operand<'_>],
+        aliases: &[Alias],
     ) -> Result<Vec<Dependency>> {
         let copy_of =
             |operand: &Operand<'_>| operand.is_copied.then(|| self.temporary(operand.region.bytes.len()));
@@ -70,6 +74,7 @@ impl Steps<'_> {
             uses.push(access);
             launch.settings[operand.index] = Setting::Memory(copy.memory().cloned());
         }
+        set_aliases(&mut launch, aliases);
         let mut commands = vec![self.submit(&uses, Operation::Launch(launch))?];
         for (copy, original, bytes) in written {
             commands.extend(self.copy(&copy, original, bytes)?);

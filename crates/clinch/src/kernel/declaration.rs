@@ -1,6 +1,6 @@
 //! A kernel's signature, compared with what the driver says about it.
 
-use super::{ElementType, Grid, value::Value};
+use super::{ElementType, Grid, argument::Key, value::Value};
 use crate::{
     Error, Program, Result,
     driver::{ArgumentInfo, Instances, KernelLimits, Measured, Space},
@@ -12,15 +12,30 @@ pub(super) type Rule = Arc<dyn Fn(&Grid, &[Value<'_>]) -> Option<usize> + Send +
 
 pub(super) type Condition = Arc<dyn Fn(&Grid, &[Value<'_>]) -> bool + Send + Sync>;
 
+/// What is known of one parameter, beside its role.
+#[derive(Clone, Default)]
+pub(super) struct Facts {
+    /// Its name in the kernel, if the driver kept that.
+    name: Option<String>,
+    /// Its name in the signature, if that is a struct.
+    field: Option<&'static str>,
+    pub(super) is_restrict: bool,
+    pub(super) is_in_constant_space: bool,
+    /// `None` stands for the default extent.
+    pub(super) rule: Option<Rule>,
+    pub(super) is_optional: bool,
+    /// The parameters with which it may share a buffer.
+    pub(super) may_alias: Vec<usize>,
+}
+
 #[derive(Clone)]
+#[allow(missing_docs, reason = "it is public only to appear in sealed traits")]
 pub struct Declaration {
     pub(super) instances: Arc<Instances>,
     pub(crate) roles: Vec<Role>,
-    /// `None` stands for the default extent.
-    pub(super) rules: Vec<Option<Rule>>,
+    pub(super) parameters: Vec<Facts>,
     /// What a launch must meet, each with the words for it.
     pub(super) conditions: Vec<(String, Condition)>,
-    names: Option<Vec<String>>,
     pub(super) limits: KernelLimits,
     /// A local size that spares the driver choosing one, for launches in one dimension.
     pub(super) favourite_group: Option<usize>,
@@ -28,28 +43,37 @@ pub struct Declaration {
 }
 
 impl Declaration {
-    pub(crate) fn new(program: &Program, name: &str, roles: Vec<Role>) -> Result<Self> {
-        let arguments = program.arguments(name)?;
+    /// `fields` are the names that the signature gives to the parameters, if it gives any.
+    pub(crate) fn new(
+        program: &Program,
+        name: &str,
+        roles: Vec<Role>,
+        fields: &[&'static str],
+    ) -> Result<Self> {
+        let arguments = program.arguments(name)?.unwrap_or_default();
         let limits = program.raw().limits(name)?;
+        let facts = |index: usize| Facts {
+            name: arguments.get(index).map(|argument| argument.name.clone()),
+            field: fields.get(index).map(|field| field.trim_start_matches("r#")),
+            is_restrict: arguments.get(index).is_some_and(|argument| argument.restrict),
+            is_in_constant_space: arguments
+                .get(index)
+                .is_some_and(|argument| argument.space == Space::Constant),
+            ..Facts::default()
+        };
+        let quirks = &program.context().device().info.quirks;
         let declaration = Self {
             instances: Arc::new(Instances::new(program.raw().clone(), name)),
-            rules: vec![None; roles.len()],
+            parameters: (0..limits.arguments).map(facts).collect(),
             conditions: Vec::new(),
-            names: arguments
-                .map(|arguments| arguments.iter().map(|argument| argument.name.clone()).collect()),
-            favourite_group: program
-                .context()
-                .device()
-                .info
-                .quirks
-                .favourite_group
-                .filter(|size| *size <= limits.largest_group),
+            favourite_group: quirks.favourite_group.filter(|size| *size <= limits.largest_group),
             program: program.clone(),
             roles,
             limits,
         };
         declaration.ensure_count(limits.arguments, declaration.roles.len(), "signature")?;
-        for (index, (argument, role)) in arguments.into_iter().flatten().zip(&declaration.roles).enumerate() {
+        declaration.ensure_fields_in_order()?;
+        for (index, (argument, role)) in arguments.iter().zip(&declaration.roles).enumerate() {
             if let Some(problem) = conflict(argument, *role) {
                 return Err(declaration.mismatch(index, problem));
             }
@@ -66,16 +90,69 @@ impl Declaration {
         Err(self.mismatch(expected.min(given), problem))
     }
 
-    pub(crate) fn mismatch(&self, index: usize, problem: String) -> Error {
-        Error::Signature { kernel: self.instances.name().into(), argument: self.label(index), problem }
+    /// Two fields of one type that are swapped would pass every other check.
+    fn ensure_fields_in_order(&self) -> Result<()> {
+        for (index, Facts { field, .. }) in self.parameters.iter().enumerate() {
+            let Some(field) = field else { continue };
+            if let Some(other) = self.named_in_kernel(field).filter(|other| *other != index) {
+                let problem = format!(
+                    "the signature has `{field}` here, which is the kernel's argument {other}; put the fields in the \
+                     kernel's order"
+                );
+                return Err(self.mismatch(index, problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn named_in_kernel(&self, name: &str) -> Option<usize> {
+        self.parameters.iter().position(|facts| facts.name.as_deref() == Some(name))
+    }
+
+    /// The index of a parameter.
+    pub(super) fn find(&self, key: Key<'_>) -> Result<usize> {
+        let name = match key {
+            Key::Index(index) if index < self.roles.len() => return Ok(index),
+            Key::Index(index) => {
+                let count = self.roles.len();
+                return Err(
+                    self.mismatch(index, format!("there are only {count} parameters; count them from 0"))
+                );
+            }
+            Key::Name(name) => name,
+        };
+        let as_field = self.parameters.iter().position(|facts| facts.field == Some(name));
+        as_field.or_else(|| self.named_in_kernel(name)).ok_or_else(|| {
+            let names: Vec<_> =
+                self.parameters.iter().flat_map(|each| each.field.or(each.name.as_deref())).collect();
+            let problem = match names.is_empty() {
+                true => "the driver kept no names of parameters; give an index, or use `signature!`".into(),
+                false => format!("there is no such parameter; choose one of {names:?}"),
+            };
+            Error::Signature { kernel: self.instances.name().into(), argument: format!("`{name}`"), problem }
+        })
+    }
+
+    /// The index of a parameter that takes a buffer, as it must to do `what`.
+    pub(super) fn find_buffer(&self, key: Key<'_>, what: &str) -> Result<usize> {
+        let index = self.find(key)?;
+        match self.roles[index].is_buffer() {
+            true => Ok(index),
+            false => Err(self.mismatch(index, format!("only a buffer can {what}; name one"))),
+        }
+    }
+
+    pub(crate) fn mismatch(&self, index: usize, problem: impl Into<String>) -> Error {
+        let (kernel, problem) = (self.instances.name().into(), problem.into());
+        Error::Signature { kernel, argument: self.label(index), problem }
     }
 
     pub(super) fn label(&self, index: usize) -> String {
-        label(index, self.names.as_ref().and_then(|names| names.get(index)))
+        label(index, self.parameters.get(index).and_then(|facts| facts.name.as_deref().or(facts.field)))
     }
 }
 
-fn label(index: usize, name: Option<&String>) -> String {
+fn label(index: usize, name: Option<&str>) -> String {
     name.map_or_else(|| format!("argument {index}"), |name| format!("argument {index} (`{name}`)"))
 }
 
@@ -98,9 +175,13 @@ pub(crate) fn natural_role(kernel: &str, index: usize, argument: &ArgumentInfo) 
 
 /// The parameter's role if it has elements of this type. `None` for what clinch cannot pass.
 fn role_with(argument: &ArgumentInfo, element: ElementType) -> Option<Role> {
-    let dimensions = match argument.type_name.as_str() {
-        "image2d_t" => Some(2),
-        "image3d_t" => Some(3),
+    // An array's layers count as a dimension.
+    let image = |single: fn(usize) -> Role, array: fn(usize) -> Role| match argument.type_name.as_str() {
+        "image1d_t" => Some(single(1)),
+        "image2d_t" => Some(single(2)),
+        "image3d_t" => Some(single(3)),
+        "image1d_array_t" => Some(array(2)),
+        "image2d_array_t" => Some(array(3)),
         _ => None,
     };
     match argument.space {
@@ -110,15 +191,15 @@ fn role_with(argument: &ArgumentInfo, element: ElementType) -> Option<Role> {
         Space::Value if argument.type_name == "sampler_t" => Some(Role::Sampler),
         Space::Value if argument.type_name == "queue_t" => None,
         Space::Value => Some(Role::Scalar(element)),
-        Space::ReadImage => dimensions.map(Role::InImage),
-        Space::WriteImage => dimensions.map(Role::OutImage),
-        Space::ReadWriteImage => None,
+        Space::ReadImage => image(Role::InImage, Role::InImageArray),
+        Space::WriteImage => image(Role::OutImage, Role::OutImageArray),
+        Space::ReadWriteImage => image(Role::InOutImage, Role::InOutImageArray),
     }
 }
 
 fn cannot_pass(argument: &ArgumentInfo) -> String {
     format!(
-        "clinch cannot pass this `{}`; use a buffer, or a read_only or write_only image",
+        "clinch cannot pass a `{}`, on any device; change the parameter's type, or launch through `Kernel::lend`",
         argument.type_name
     )
 }
@@ -133,13 +214,14 @@ fn conflict(argument: &ArgumentInfo, declared: Role) -> Option<String> {
         return Some(cannot_pass(argument));
     };
     match (declared, natural) {
-        (In(_), InOut(_)) => {
-            Some("`In` needs a pointer to `const`; add that to the kernel, or declare `InOut`".into())
-        }
+        (In(_), InOut(_)) => Some(
+            "`In` needs a pointer to `const`; declare `AssumeIn` to vouch that the kernel only reads it, or else `InOut`"
+                .into(),
+        ),
         (Out(_), In(_)) => {
             Some("the kernel cannot write through this pointer to `const`; declare `In`".into())
         }
-        (In(ours) | Out(ours) | InOut(ours), In(theirs) | InOut(theirs))
+        (In(ours) | AssumeIn(ours) | Out(ours) | InOut(ours), In(theirs) | InOut(theirs))
         | (Local(ours), Local(theirs))
         | (Scalar(ours), Scalar(theirs)) => {
             let spelled =

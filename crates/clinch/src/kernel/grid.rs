@@ -124,6 +124,12 @@ impl Grid {
                  launch on parts of the data"
             )));
         }
+        if quirks.has_narrow_offsets && self.offset.iter().any(|offset| i32::try_from(*offset).is_err()) {
+            return Err(Error::invalid(format!(
+                "the offset {:?} reaches 2^31, which this driver gets wrong; pass a range of the data instead",
+                &self.offset[..self.dimensions]
+            )));
+        }
         // Drivers count groups in 32 bits, and one that chooses their size may choose 1.
         let grid =
             if is_wide(items) && self.local.is_none() { self.in_large_groups(largest, sides) } else { self };
@@ -148,18 +154,16 @@ impl Grid {
 
     /// Checks the grid against what a kernel and its device allow, and fills in a local size that the kernel requires.
     #[inline]
-    pub(super) fn fitted(
-        mut self,
+    pub(super) fn fit(
+        &mut self,
         required: Option<[usize; 3]>,
         largest: usize,
         sides: [usize; 3],
-    ) -> Result<Self> {
-        self.local = self.local.or(required);
-        if self.consistent && self.local.is_none() {
-            Ok(self)
-        } else {
-            self.check(required, largest, sides).map(|()| self)
+    ) -> Result<()> {
+        if self.local.is_none() && required.is_some() {
+            self.local = required;
         }
+        if self.consistent && self.local.is_none() { Ok(()) } else { self.check(required, largest, sides) }
     }
 
     fn check(&self, required: Option<[usize; 3]>, largest: usize, sides: [usize; 3]) -> Result<()> {

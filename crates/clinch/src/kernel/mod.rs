@@ -1,19 +1,28 @@
 //! Kernels with signatures.
 
+mod admission;
+mod argument;
+mod checked;
 mod copies;
 mod declaration;
 mod element_type;
 mod grid;
 mod launch;
+mod named;
+mod rules;
 mod signature;
 mod value;
 
+pub(crate) use argument::Key;
+pub use argument::{Argument, Arguments, Position, SameAs};
+pub(crate) use checked::Checker;
 pub(crate) use declaration::{Declaration, natural_role};
 pub use element_type::ElementType;
 pub use grid::Grid;
-pub(crate) use signature::sealed;
-pub use signature::{Argument, Arguments, In, InImage, InOut, Local, Out, OutImage, Parameter, Signature};
-pub(crate) use value::Value;
+pub use signature::{
+    AssumeIn, In, InImage, InOut, InOutImage, Local, Out, OutImage, Parameter, Signature, sealed,
+};
+pub use value::Value;
 
 use crate::{Attempt, Context, Error, Lane, Pending, Program, Result, dynamic::Role};
 use std::{marker::PhantomData, sync::Arc};
@@ -42,26 +51,33 @@ impl<S, E> Clone for Kernel<S, E> {
 }
 
 impl Program {
-    /// Declares a kernel with the signature `S`, a tuple of [`Parameter`]s. The signature is compared with the
-    /// driver's information about the kernel, and each launch with the extents.
+    /// Declares a kernel with the signature `S`: a tuple of [`Parameter`]s, or a struct from
+    /// [`signature!`](crate::signature). The signature is compared with the driver's information about the kernel, and
+    /// each launch with the extents.
     ///
     /// # Safety
     /// Device code can write anywhere, so this is the one place where you vouch for it. In every launch that the
     /// declaration admits, whatever the scalars and buffers hold, the kernel must:
     ///
-    /// - touch no memory outside its arguments, and have no data race or other undefined behaviour;
-    /// - not write to an [`In`];
-    /// - write every element of an [`Out`]'s extent and no other, and read none before writing it.
+    /// - touch no memory outside its arguments' extents, and have no data race or other undefined behaviour;
+    /// - not write to an [`In`] or an [`AssumeIn`];
+    /// - write every byte of an [`Out`]'s extent, and read none before writing it.
+    ///
+    /// Atomic operations are no data race. One race is allowed: any number of work items may store the same value in
+    /// one scalar of up to four bytes, such as a flag, if no other work item of that launch reads it.
     ///
     /// A launch is admitted if each argument has at least its extent: by default one element for each work item,
-    /// offset included, or else what [`Kernel::extent`] says. Most kernels are also right for one kind of grid only,
+    /// offset included, or else what [`Kernel::extents`] says. Most kernels are also right for one kind of grid only,
     /// which [`Kernel::dimensions`] and [`Kernel::require`] state. Without those, you vouch for the grids too.
+    ///
+    /// [Checked mode](crate::ContextBuilder::checked) tests each launch against this promise.
     pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {
         Kernel::declare(self, name, S::roles())
     }
 
-    /// Declares a kernel that indexes by its data, such as a sparse gather. It has no extents, so it is each launch
-    /// that is `unsafe`. An [`Out`] is treated as an [`InOut`].
+    /// Declares a kernel that indexes by its data, such as a sparse gather. Its arguments have no extents by
+    /// default, so it is each launch that is `unsafe`. Give [extents](Kernel::extents) to those that can have one, and
+    /// they are checked as for any kernel. An [`Out`] without one is treated as an [`InOut`].
     ///
     /// ```
     /// # use clinch::{Context, In, Out};
@@ -72,9 +88,11 @@ impl Program {
     ///      }",
     /// )?;
     /// let gather = program.unchecked_kernel::<(In<u32>, In<i32>, Out<i32>)>("gather")?;
+    /// // SAFETY: a work item reads its own index, and writes its own element of `to`.
+    /// let gather = unsafe { gather.dimensions(1).extents(["index", "to"], |grid, _| grid.items())? };
     /// let (index, from) = (gpu.upload(vec![1_u32, 1, 0])?, gpu.upload(vec![10, 20])?);
     /// let mut to = gpu.buffer(3)?;
-    /// // SAFETY: `index` and `to` have three elements, and every index is within `from`.
+    /// // SAFETY: every index is within `from`.
     /// unsafe { gather.launch(3, (&index, &from, &mut to))? };
     /// assert_eq!(to.to_vec()?, [20, 20, 10]);
     /// # Ok::<(), clinch::Error>(())
@@ -84,17 +102,19 @@ impl Program {
     }
 }
 
-impl<S, E> Kernel<S, E> {
+impl<S: Signature, E> Kernel<S, E> {
     /// Without `roles`, they are what the driver's information allows.
     pub(crate) fn declare(program: &Program, name: &str, roles: Option<Vec<Role>>) -> Result<Self> {
         let roles = roles.map_or_else(|| program.roles(name), Ok)?;
         Ok(Self {
-            declaration: Arc::new(Declaration::new(program, name, roles)?),
+            declaration: Arc::new(Declaration::new(program, name, roles, S::FIELDS)?),
             lane: None,
             signature: PhantomData,
         })
     }
+}
 
+impl<S, E> Kernel<S, E> {
     /// The kernel's name.
     pub fn name(&self) -> &str {
         self.declaration.instances.name()
@@ -110,6 +130,20 @@ impl<S, E> Kernel<S, E> {
         self.declaration.limits.largest_group
     }
 
+    /// The number that the size of its groups should be a multiple of, for speed on this device.
+    pub fn preferred_group_multiple(&self) -> usize {
+        self.declaration.limits.preferred_multiple
+    }
+
+    /// The local memory that one of its groups uses, in bytes, beside that of its [`Local`] arguments.
+    pub fn local_memory(&self) -> u64 {
+        self.declaration.limits.local_memory
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.declaration.program
+    }
+
     /// The same kernel, launched on another lane.
     pub fn on(&self, lane: &Lane) -> Result<Self> {
         if lane.context() != self.context() {
@@ -118,100 +152,19 @@ impl<S, E> Kernel<S, E> {
         Ok(Self { lane: Some(lane.clone()), ..self.clone() })
     }
 
-    fn submit(&self, grid: Grid, arguments: &impl Arguments<S>, check_extents: bool) -> Result<Pending<()>> {
+    fn submit(
+        &self,
+        mut grid: Grid,
+        arguments: &impl Arguments<S>,
+        default_extents: bool,
+    ) -> Result<Pending<()>> {
         arguments.check(&self.declaration)?;
         let lane = self.lane.as_ref().map_or(&self.context().core.compute, Lane::inner);
-        self.declaration.launch(lane, grid, arguments.values().as_ref(), check_extents)
+        self.declaration.launch(lane, &mut grid, arguments.values().as_ref(), default_extents)
     }
 }
 
 impl<S: Signature> Kernel<S> {
-    /// Replaces the extent of the argument at `index` by a rule. The rule gets the grid and a
-    /// [summary](Parameter::Summary) of each argument, and gives the number of elements needed. `None`, as from
-    /// `checked_mul`, refuses the launch.
-    ///
-    /// ```
-    /// use clinch::{Context, Grid, In, Local, Out};
-    ///
-    /// let gpu = Context::new()?;
-    /// let program = gpu.build(
-    ///     "kernel void sums(global const int *x, global int *sums, local int *shared) {
-    ///          shared[get_local_id(0)] = x[get_global_id(0)];
-    ///          barrier(CLK_LOCAL_MEM_FENCE);
-    ///          if (get_local_id(0) != 0) return;
-    ///          int sum = 0;
-    ///          for (size_t i = 0; i < get_local_size(0); i++) sum += shared[i];
-    ///          sums[get_group_id(0)] = sum;
-    ///      }",
-    /// )?;
-    /// // SAFETY: a work item uses its own elements of `x` and `shared`, and each group writes its sum.
-    /// let sums = unsafe {
-    ///     let kernel = program.kernel::<(In<i32>, Out<i32>, Local<i32>)>("sums")?;
-    ///     kernel.dimensions(1).extent(1, |grid, _| grid.groups())?
-    /// };
-    /// let mut out = gpu.buffer(2)?;
-    /// sums.launch(Grid::new(4).with_local([2]), (&gpu.upload(vec![1, 2, 3, 4])?, &mut out, 2))?;
-    /// assert_eq!(out.to_vec()?, [3, 7]);
-    /// # Ok::<(), clinch::Error>(())
-    /// ```
-    ///
-    /// # Safety
-    /// What you vouched for in [`Program::kernel`] must hold with this extent.
-    pub unsafe fn extent<N: Into<Option<usize>>>(
-        mut self,
-        index: usize,
-        rule: impl Fn(&Grid, S::Summary) -> N + Send + Sync + 'static,
-    ) -> Result<Self> {
-        if let None | Some(Role::Scalar(_) | Role::Sampler) = self.declaration.roles.get(index) {
-            let problem = "only a buffer, an image or local memory has an extent; count arguments from 0";
-            return Err(self.declaration.mismatch(index, problem.into()));
-        }
-        let declaration = Arc::make_mut(&mut self.declaration);
-        let roles = declaration.roles.clone();
-        declaration.rules[index] =
-            Some(Arc::new(move |grid, values| rule(grid, S::summary(values, &roles)).into()));
-        Ok(self)
-    }
-
-    /// Admits only launches in this many dimensions, and with no offset.
-    #[must_use]
-    pub fn dimensions(self, dimensions: usize) -> Self {
-        let fits =
-            move |grid: &Grid, _: &[Value<'_>]| grid.dimensions() == dimensions && grid.offset() == [0; 3];
-        self.with_condition(format!("a {dimensions}D grid with no offset"), Arc::new(fits))
-    }
-
-    /// Admits only launches for which `holds` is true. It gets what a rule for an [`extent`](Self::extent) gets, and
-    /// `wanted` is what the error for any other launch says that the kernel needs.
-    ///
-    /// ```
-    /// # use clinch::{Context, Out};
-    /// # let gpu = Context::new()?;
-    /// let program = gpu.build("kernel void rest(global uint *x, uint n) { x[get_global_id(0)] = 7 % n; }")?;
-    /// // SAFETY: a work item writes its own element.
-    /// let rest = unsafe { program.kernel::<(Out<u32>, u32)>("rest")? };
-    /// let rest = rest.dimensions(1).require("a divisor that is not 0", |_, (_, n)| n != 0);
-    /// assert!(rest.launch(4, (&mut gpu.buffer(4)?, 0)).is_err());
-    /// # Ok::<(), clinch::Error>(())
-    /// ```
-    #[must_use]
-    pub fn require(
-        self,
-        wanted: &str,
-        holds: impl Fn(&Grid, S::Summary) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        let roles = self.declaration.roles.clone();
-        self.with_condition(
-            wanted.into(),
-            Arc::new(move |grid, values| holds(grid, S::summary(values, &roles))),
-        )
-    }
-
-    fn with_condition(mut self, wanted: String, holds: declaration::Condition) -> Self {
-        Arc::make_mut(&mut self.declaration).conditions.push((wanted, holds));
-        self
-    }
-
     /// Runs the kernel on `grid`, after the earlier commands that conflict with its arguments. It returns at once,
     /// and the future may simply be dropped.
     pub fn launch(&self, grid: impl Into<Grid>, arguments: impl Arguments<S>) -> Result<Pending<()>> {
@@ -226,15 +179,48 @@ impl<S: Signature> Kernel<S> {
     ) -> Result<Attempt<Pending<()>>> {
         self.context().attempt(0, (), |()| self.launch(grid, arguments))
     }
+
+    /// Awaits [room](Context::ready), and then does what [`launch`](Self::launch) does.
+    pub async fn launch_when_ready(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl Arguments<S>,
+    ) -> Result<Pending<()>> {
+        self.context().when_ready(0, || self.launch(grid, arguments)).await
+    }
 }
 
 impl<S: Signature> Kernel<S, Unchecked> {
-    /// Runs the kernel on `grid`, with no check of extents.
+    /// Runs the kernel on `grid`. Only the extents that were given to the declaration are checked.
     ///
     /// # Safety
-    /// With this grid, these scalars and what the buffers hold at this point in program order, the kernel must touch
-    /// no memory outside its arguments, not write to an [`In`], and have no data race or other undefined behaviour.
+    /// With this grid, these scalars and what the buffers hold at this point in program order, the kernel must do what
+    /// [`Program::kernel`] asks. The extent of an argument that was given none is all of it.
     pub unsafe fn launch(&self, grid: impl Into<Grid>, arguments: impl Arguments<S>) -> Result<Pending<()>> {
         self.submit(grid.into(), &arguments, false)
+    }
+
+    /// Like `launch`, but does nothing instead of waiting for room.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub unsafe fn try_launch(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl Arguments<S>,
+    ) -> Result<Attempt<Pending<()>>> {
+        self.context().attempt(0, (), |()| self.submit(grid.into(), &arguments, false))
+    }
+
+    /// Awaits [room](Context::ready), and then does what `launch` does.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub async unsafe fn launch_when_ready(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl Arguments<S>,
+    ) -> Result<Pending<()>> {
+        self.context().when_ready(0, || self.submit(grid.into(), &arguments, false)).await
     }
 }

@@ -1,12 +1,16 @@
-//! Kernel signatures as Rust types, and the arguments that fit them.
+//! Kernel signatures as Rust types.
 
-use super::{ElementType, value::Value};
-use crate::{Element, Image, Pixel, Readable, Sampler, Writable, dynamic::Role};
+use super::{Argument, Arguments, ElementType, value::Value};
+use crate::{Element, Layering, Sampler, Single, dynamic::Role};
 use std::marker::PhantomData;
 
 /// A `global const` or `constant` pointer that the kernel only reads. A launch takes a shared reference.
 #[derive(Debug)]
 pub struct In<T>(PhantomData<T>);
+
+/// An [`In`] whose pointer lacks `const`. Declaring it is your promise that the kernel does not write through it.
+#[derive(Debug)]
+pub struct AssumeIn<T>(PhantomData<T>);
 
 /// A `global` pointer where the kernel writes every element of its extent, reads none before writing it, and
 /// touches none beyond. A launch takes an exclusive reference.
@@ -25,44 +29,47 @@ pub struct InOut<T>(PhantomData<T>);
 #[derive(Debug)]
 pub struct Local<T>(PhantomData<T>);
 
-/// A `read_only` image of `D` dimensions. A launch takes a shared reference.
+/// A `read_only` [image](crate::Image) of `D` dimensions. A launch takes a shared reference.
 #[derive(Debug)]
-pub struct InImage<const D: usize>(());
+pub struct InImage<const D: usize, L = Single>(PhantomData<L>);
 
-/// A `write_only` image of `D` dimensions. A launch takes an exclusive reference.
+/// A `write_only` [image](crate::Image) of `D` dimensions. A launch takes an exclusive reference.
 #[derive(Debug)]
-pub struct OutImage<const D: usize>(());
+pub struct OutImage<const D: usize, L = Single>(PhantomData<L>);
 
-/// One entry of a [`Signature`]: [`In`], [`Out`], [`InOut`], [`Local`], [`InImage`], [`OutImage`], [`Sampler`], or
-/// any [`Element`] for a scalar, vector or struct that is passed by value.
+/// A `read_write` [image](crate::Image) of `D` dimensions. A launch takes an exclusive reference. The program needs the
+/// option `-cl-std=CL2.0` or later.
+#[derive(Debug)]
+pub struct InOutImage<const D: usize, L = Single>(PhantomData<L>);
+
+/// One entry of a [`Signature`]: [`In`], [`AssumeIn`], [`Out`], [`InOut`], [`Local`], [`InImage`], [`OutImage`],
+/// [`InOutImage`], [`Sampler`], or any [`Element`] for a scalar, vector or struct that is passed by value.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel parameter",
+    label = "in this signature",
+    note = "a pointer is `In<T>`, `AssumeIn<T>`, `Out<T>`, `InOut<T>` or `Local<T>`; a value is a `Pod` type such as `u32`"
+)]
 pub trait Parameter: sealed::Parameter<Self::Summary> {
-    /// What a rule for an [extent](super::Kernel::extent) learns of the argument: the length of a buffer or of local
+    /// What a rule for an [extent](super::Kernel::extents) learns of the argument: the length of a buffer or of local
     /// memory, the size of an image, the value of a scalar.
     type Summary;
 }
 
-/// A kernel's parameters: a tuple of up to 16 [`Parameter`]s, or [`Dynamic`](crate::dynamic::Dynamic).
+/// A kernel's parameters: a tuple of up to 16 [`Parameter`]s, a struct of any number from
+/// [`signature!`](crate::signature), or [`Dynamic`](crate::dynamic::Dynamic).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel signature",
+    label = "expected a tuple of up to 16 parameters",
+    note = "a tuple of one is written `(InOut<f32>,)`; for more than 16, declare a struct with `clinch::signature!`",
+    note = "a pointer is `In<T>`, `AssumeIn<T>`, `Out<T>`, `InOut<T>` or `Local<T>`; a value is a `Pod` type such as `u32`"
+)]
 pub trait Signature: sealed::Signature<Self::Summary> + 'static {
     /// The [summaries](Parameter::Summary) of the arguments.
     type Summary;
 }
 
-/// A value that a launch accepts for the parameter `P`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be passed for the kernel parameter `{P}`",
-    note = "`In` takes `&buffer`, `Out` and `InOut` take `&mut buffer`, `Local` takes a length, a scalar takes its value"
-)]
-pub trait Argument<P>: sealed::Argument<P> {}
-
-/// The arguments of a launch: a tuple with one [`Argument`] for each parameter of `S`, or
-/// [`Args`](crate::dynamic::Args).
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` does not fit the kernel's signature `{S}`",
-    note = "pass a tuple with one argument for each parameter; a tuple of one is written `(argument,)`"
-)]
-pub trait Arguments<S>: sealed::Arguments<S> {}
-
-pub(crate) mod sealed {
+#[allow(missing_docs, reason = "only the code that `signature!` writes can see these")]
+pub mod sealed {
     use super::{Role, Value};
 
     pub trait Parameter<Summary> {
@@ -71,6 +78,9 @@ pub(crate) mod sealed {
     }
 
     pub trait Signature<Summary> {
+        /// The names of the parameters, if it gives any.
+        const FIELDS: &'static [&'static str] = &[];
+
         /// `None` if they are known only at run time.
         fn roles() -> Option<Vec<Role>>;
         fn summary(values: &[Value<'_>], roles: &[Role]) -> Summary;
@@ -110,39 +120,18 @@ macro_rules! parameter {
 
 parameter!([T: Element] T, Role::Scalar(ElementType::of::<T>()), T, |value| bytemuck::pod_read_unaligned(value.bytes()));
 parameter!([T: Element] In<T>, Role::In(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
+parameter!([T: Element] AssumeIn<T>, Role::AssumeIn(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
 parameter!([T: Element] Out<T>, Role::Out(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
 parameter!([T: Element] InOut<T>, Role::InOut(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
 parameter!([T: Element] Local<T>, Role::Local(ElementType::of::<T>()), usize, |value| value.len(size_of::<T>()));
-parameter!([const D: usize] InImage<D>, Role::InImage(D), [usize; D], |value| value.sides());
-parameter!([const D: usize] OutImage<D>, Role::OutImage(D), [usize; D], |value| value.sides());
+parameter!([const D: usize, L: Layering] InImage<D, L>, Role::InImage(D).layered::<L>(), [usize; D], |value| value.sides());
+parameter!([const D: usize, L: Layering] OutImage<D, L>, Role::OutImage(D).layered::<L>(), [usize; D], |value| value.sides());
+parameter!([const D: usize, L: Layering] InOutImage<D, L>, Role::InOutImage(D).layered::<L>(), [usize; D], |value| value.sides());
 parameter!([] Sampler, Role::Sampler, (), |_value| ());
-
-macro_rules! argument {
-    ([$($generics:tt)*] $type:ty as $parameter:ty, |$this:ident| $value:expr) => {
-        impl<$($generics)*> Argument<$parameter> for $type {}
-
-        impl<$($generics)*> sealed::Argument<$parameter> for $type {
-            #[inline]
-            fn value(&self) -> Value<'_> {
-                let $this = self;
-                $value
-            }
-        }
-    };
-}
-
-argument!([T: Element] T as T, |scalar| Value::Scalar(bytemuck::bytes_of(scalar)));
-argument!([T, M: Readable<Item = T> + ?Sized] &M as In<T>, |memory| Value::Buffer(memory.region()));
-argument!([T, M: Readable<Item = T> + ?Sized] &mut M as In<T>, |memory| Value::Buffer(memory.region()));
-argument!([T, M: Writable<Item = T> + ?Sized] &mut M as Out<T>, |memory| Value::Buffer(memory.region()));
-argument!([T, M: Writable<Item = T> + ?Sized] &mut M as InOut<T>, |memory| Value::Buffer(memory.region()));
-argument!([T: Element] usize as Local<T>, |len| Value::Local(*len));
-argument!([P: Pixel, const D: usize] &Image<P, D> as InImage<D>, |image| Value::image(image));
-argument!([P: Pixel, const D: usize] &mut Image<P, D> as OutImage<D>, |image| Value::image(image));
-argument!([] & Sampler as Sampler, |sampler| Value::Sampler(sampler));
 
 macro_rules! tuple {
     ($($index:tt $parameter:ident $argument:ident)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($parameter: Parameter + 'static),*> Signature for ($($parameter,)*) {
             type Summary = ($($parameter::Summary,)*);
         }

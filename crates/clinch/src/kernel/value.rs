@@ -1,11 +1,16 @@
 //! One argument of a launch, with its type taken away.
 
-use crate::{Image, Pixel, Sampler, buffer::padded, memory::Region};
+use super::argument::Key;
+use crate::{Image, Layering, Pixel, Sampler, driver::ImageDescription, memory::Region};
 
 #[derive(Clone)]
+#[allow(missing_docs, reason = "only the code that `signature!` writes can see it")]
 pub enum Value<'a> {
     Buffer(Region<'a>),
-    Image(Region<'a>, [usize; 3]),
+    Null,
+    /// The buffer of another parameter.
+    SameAs(Key<'a>),
+    Image(Region<'a>, &'a ImageDescription),
     Sampler(&'a Sampler),
     Scalar(&'a [u8]),
     /// A number of elements.
@@ -13,22 +18,23 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub(crate) fn image<P: Pixel, const D: usize>(image: &'a Image<P, D>) -> Self {
-        Self::Image(image.pixels(), padded(image.size(), 1))
+    pub(crate) fn image<P: Pixel, const D: usize, L: Layering>(image: &'a Image<P, D, L>) -> Self {
+        Self::Image(image.pixels(), image.description())
     }
 
     /// The number of elements, or of pixels.
     pub(crate) fn len(&self, element_size: usize) -> usize {
         match self {
             Self::Buffer(region) => region.bytes.len() / element_size,
-            Self::Image(_, size) => size.iter().product(),
+            Self::Null | Self::SameAs(_) => 0,
+            Self::Image(_, image) => image.size.iter().product(),
             Self::Local(len) => *len,
             Self::Sampler(_) | Self::Scalar(_) => 1,
         }
     }
 
     pub(crate) fn sides<const D: usize>(&self) -> [usize; D] {
-        std::array::from_fn(|axis| if let Self::Image(_, size) = self { size[axis] } else { 0 })
+        std::array::from_fn(|axis| if let Self::Image(_, image) = self { image.size[axis] } else { 0 })
     }
 
     pub(crate) fn bytes(&self) -> &'a [u8] {

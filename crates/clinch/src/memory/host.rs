@@ -1,7 +1,7 @@
 //! Host memory that a command can own while it is in flight.
 
 use crate::{
-    Error, Result,
+    Error, Refused, Result,
     driver::HostSpan,
     pending::Slot,
     schedule::{Payload, Scheduler},
@@ -106,6 +106,13 @@ pub(crate) struct Lent<H> {
     filled: Box<dyn FnOnce(&mut H) + Send>,
 }
 
+impl<H> Refused<H> {
+    /// No command may be using the owner's memory.
+    pub(super) fn from_slot(error: Error, slot: &Slot<H>) -> Self {
+        Self::new(error, slot.lock().take().expect("only a future takes the owner, and there is none"))
+    }
+}
+
 /// A command's share of an owner.
 struct Share<H: HostSource> {
     slot: Option<Slot<H>>,
@@ -151,6 +158,11 @@ impl<H: HostSource> Lent<H> {
             }
         };
         (slot, Box::new(payload))
+    }
+
+    /// Gives the owner back with the reason, instead of starting its transfer.
+    pub(crate) fn refuse(self, error: Error) -> Refused<H> {
+        Refused::from_slot(error, &self.slot)
     }
 
     pub(crate) fn source(owner: H) -> Self {

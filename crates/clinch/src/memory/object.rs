@@ -8,7 +8,6 @@ use crate::{
     sync::Mutex,
 };
 use rangemap::RangeSet;
-use smallvec::smallvec;
 use std::{mem, ops::Range, sync::Arc};
 
 /// How a command uses an object.
@@ -106,8 +105,16 @@ impl Object {
         memory.sub_buffer(&self.context.core.raw, bytes).map(Some)
     }
 
+    /// Whether [`sub_buffer`](Self::sub_buffer) can give one for these bytes, at little cost.
+    pub(crate) fn offers_sub_buffer(&self, bytes: &Range<usize>) -> bool {
+        let (device, origin) = (self.context.device(), self.memory().map_or(0, |memory| memory.origin()));
+        (origin + bytes.start).is_multiple_of(device.alignment())
+            && device.info.quirks.sub_buffers != SubBuffers::Broken
+            && !self.is_crowded(bytes)
+    }
+
     /// Whether the driver keeps so many sub-buffers of this buffer that one for these bytes is better avoided.
-    pub(crate) fn is_crowded(&self, bytes: &Range<usize>) -> bool {
+    fn is_crowded(&self, bytes: &Range<usize>) -> bool {
         self.memory().is_some_and(|memory| memory.is_crowded(&self.context.core.raw, bytes))
     }
 
@@ -169,29 +176,33 @@ impl Object {
     }
 
     /// The commands that would zero what `access` needs, each with the bytes that it sets.
-    pub(crate) fn zeroing_for(&self, access: &Use<'_>) -> Vec<(Operation, Range<usize>)> {
-        let (Some(memory), state) = (self.memory(), self.state.lock()) else { return Vec::new() };
+    pub(crate) fn zeroing_for(&self, access: &Use<'_>) -> Result<Vec<(Operation, Range<usize>)>> {
+        let Some(memory) = self.memory() else { return Ok(Vec::new()) };
         let zero = |bytes: Range<usize>| match self.kind {
-            Kind::Image(pixels) => (Operation::ClearImage { image: memory.clone(), pixels }, 0..self.size),
+            Kind::Image(pixels) => {
+                Ok((Operation::ClearImage { image: memory.clone(), pixels }, 0..self.size))
+            }
             _ => {
-                let widest = 1 << (bytes.start | bytes.len() | 16).trailing_zeros();
-                (
-                    Operation::Fill {
-                        memory: memory.clone(),
-                        bytes: bytes.clone(),
-                        pattern: smallvec![0; widest],
-                    },
-                    bytes,
-                )
+                let widest = &[0; 16][..1 << (bytes.start | bytes.len() | 16).trailing_zeros()];
+                Ok((Operation::fill(&self.context.core.raw, memory, bytes.clone(), widest)?, bytes))
             }
         };
-        state.unset_in(&access.needs).map(zero).collect()
+        let unset: Vec<_> = self.state.lock().unset_in(&access.needs).collect();
+        unset.into_iter().map(zero).collect()
     }
 }
 
 impl Use<'_> {
+    /// What a command with these uses would have to wait for. If one is refused, submitting the command says why.
+    pub(crate) fn waits_for(uses: &[Self]) -> Dependencies {
+        let mut after = Dependencies::new();
+        uses.iter().for_each(|access| drop(access.gather(&mut after)));
+        after
+    }
+
     /// Adds what the command must wait for, and says whether lazy zeroing may come into it: for a reader even
     /// that of other bytes, because another thread may be about to start it.
+    #[inline]
     pub(crate) fn gather(&self, after: &mut Dependencies) -> Result<bool> {
         let mut state = self.object.state.lock();
         if !state.parts.is_empty() {
@@ -209,6 +220,7 @@ impl Use<'_> {
         }
     }
 
+    #[inline]
     pub(crate) fn record(&self, command: &Arc<Command>) {
         let mut state = self.object.state.lock();
         match self.writes {
@@ -228,6 +240,7 @@ impl State {
         gaps.filter(|gap| !gap.is_empty())
     }
 
+    #[inline(never)]
     fn join_parts(&mut self) {
         for (start, part) in mem::take(&mut self.parts).into_iter().filter(|(_, part)| part.size > 0) {
             let mut theirs = mem::take(&mut *part.state.lock());

@@ -7,9 +7,10 @@ use crate::{
     mirror::HostSide,
     schedule::{Command, Dependency, Work},
 };
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, rc::Rc, sync::Arc};
 
-/// Device memory that can be read: a [`Buffer`](crate::Buffer), a view of one, or a [`Mirror`](crate::Mirror).
+/// Device memory that can be read: a [`Buffer`](crate::Buffer), a view of one, a [`Mirror`](crate::Mirror), or any of
+/// those in an `Arc` or an `Rc`.
 pub trait Readable: sealed::Operand {
     /// The type of the elements.
     type Item: Element;
@@ -23,6 +24,21 @@ pub(crate) mod sealed {
         fn region(&self) -> super::Region<'_>;
     }
 }
+
+macro_rules! shared {
+    ($($pointer:ident),*) => {$(
+        impl<M: Readable + ?Sized> sealed::Operand for $pointer<M> {
+            fn region(&self) -> Region<'_> {
+                M::region(self)
+            }
+        }
+
+        impl<M: Readable + ?Sized> Readable for $pointer<M> {
+            type Item = M::Item;
+        }
+    )*};
+}
+shared!(Arc, Rc);
 
 /// Some bytes of a memory object.
 #[derive(Clone)]
@@ -102,7 +118,7 @@ impl<'a> Region<'a> {
     /// Whether a memory object can start where the region does, at little cost.
     #[inline]
     pub(crate) fn has_memory_at_start(&self) -> bool {
-        self.bytes.start == 0 || self.bytes.is_empty() || !self.object.is_crowded(&self.bytes)
+        self.bytes.start == 0 || self.bytes.is_empty() || self.object.offers_sub_buffer(&self.bytes)
     }
 
     /// A memory object that starts where the region does, for calls that take no offset.

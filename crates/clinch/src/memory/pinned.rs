@@ -179,7 +179,7 @@ impl<T: Element> Pinned<T> {
             return Err(Error::unsupported(format!("pinned memory aligned to {} bytes", align_of::<T>())));
         }
         // SAFETY: the block is ours and holds `len` elements, for which zeros are valid.
-        unsafe { pinned.start().write_bytes(0, len) };
+        process::touching_driver_memory(|| unsafe { pinned.start().write_bytes(0, len) });
         Ok(pinned)
     }
 

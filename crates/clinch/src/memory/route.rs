@@ -2,7 +2,7 @@
 
 use super::{HostSource, Lent, Region, Use};
 use crate::{
-    Error, Pending, Result,
+    Error, Pending, Refused, Result,
     context::Core,
     driver::{Direction, HostSpan, Operation, Shape, Transfer},
     schedule::{Command, Dependency, Payload, STAGING, Scheduler, Work},
@@ -85,6 +85,7 @@ impl Core {
     pub(crate) fn upload_later<H: HostSource>(
         &self,
         target: &Region<'_>,
+        shape: Shape,
         source: Pending<H>,
     ) -> Result<Arc<Command>> {
         let after = Dependency { command: source.command().clone(), needs_result: true };
@@ -102,7 +103,6 @@ impl Core {
                 (Ok((host, payload)), Some(memory)) if host.len() > 0 => {
                     let direct = shares_memory || pinned.contains(host);
                     drop(pinned);
-                    let shape = Shape::Linear(bytes.start);
                     let transfer = Transfer { direction: Direction::Up, memory, shape, host };
                     staging.start(transfer, direct, payload, completer);
                 }
@@ -138,10 +138,12 @@ impl<H: HostSource> Drop for Awaited<H> {
 
 impl<H: HostSource> Lent<H> {
     /// Moves the owner's memory to or from the object of `access`. The future gives the owner back.
-    pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>> {
+    pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>, Refused<H>> {
         let core = &access.object.context.core;
         let (span, (slot, payload)) = (self.span, self.share(&core.scheduler));
-        let command = core.transfer(access, shape, span, Owner::Command(payload))?;
-        Ok(Pending::with(&core.scheduler, command, slot))
+        match core.transfer(access, shape, span, Owner::Command(payload)) {
+            Ok(command) => Ok(Pending::with(&core.scheduler, command, slot)),
+            Err(error) => Err(Refused::from_slot(error, &slot)),
+        }
     }
 }

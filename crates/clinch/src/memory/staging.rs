@@ -6,8 +6,8 @@
 use super::{PinnedPool, pinned::PinnedBlock};
 use crate::{
     Error, Result,
-    driver::{Context, Direction, Event, HostSpan, Operation, Queue, Shape, Transfer},
-    schedule::{Completer, Ledger, Payload, STAGING, catch, staging_threads},
+    driver::{Context, Direction, HostSpan, Operation, Queue, Shape, Transfer},
+    schedule::{Command, Completer, Ledger, Payload, STAGING, Sent, catch, staging_threads},
     sync::Mutex,
 };
 use std::{
@@ -50,8 +50,9 @@ impl Staging {
         let chunked = !direct && matches!(transfer.shape, Shape::Linear(_));
         let wanted = transfer.host.len().div_ceil(CHUNK * CHUNKS_PER_THREAD);
         let threads = if chunked { wanted.clamp(1, staging_threads()) } else { 1 };
+        let command = completer.command.clone();
         let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
-        let job = Arc::new(Job { staging: self, transfer, next: AtomicUsize::new(0), ending });
+        let job = Arc::new(Job { staging: self, transfer, command, next: AtomicUsize::new(0), ending });
         for job in std::iter::repeat_n(job, threads) {
             STAGING.run(move || {
                 if !job.ending.attempt(|| if chunked { job.move_chunks() } else { job.move_whole() }) {
@@ -62,41 +63,10 @@ impl Staging {
     }
 
     fn send(&self, transfer: Transfer) -> Result<Sent<'_>> {
-        self.ledger.ensure_usable()?;
         let queue = if transfer.direction == Direction::Up { &self.up } else { &self.down };
-        let operation = Operation::Transfer(transfer);
-        let event = queue
-            .enqueue_with_event(&operation, &[])
-            .inspect_err(|error| self.ledger.lose_if_half_done(error))?;
-        self.ledger.meter.count(&operation);
-        let sent = Sent { ledger: &self.ledger, operation, event, landed: false };
-        queue.flush()?;
+        let sent = Sent::start(&self.ledger, queue, Operation::Transfer(transfer))?;
+        self.ledger.meter.count(&sent.operation);
         Ok(sent)
-    }
-}
-
-/// A transfer in the driver's hands. Dropping it waits until it is not.
-struct Sent<'a> {
-    ledger: &'a Ledger,
-    operation: Operation,
-    event: Event,
-    landed: bool,
-}
-
-impl Sent<'_> {
-    fn land(mut self) -> Result<()> {
-        let name = self.operation.name();
-        self.event.wait(&format!("`{name}`")).inspect_err(|error| self.ledger.lose(error.clone()))?;
-        self.landed = true;
-        self.ledger.meter.time(name, &format!("staged {name}"), &self.event)
-    }
-}
-
-impl Drop for Sent<'_> {
-    fn drop(&mut self) {
-        if !self.landed {
-            self.event.outlast();
-        }
     }
 }
 
@@ -104,6 +74,7 @@ impl Drop for Sent<'_> {
 struct Job {
     staging: Arc<Staging>,
     transfer: Transfer,
+    command: Arc<Command>,
     /// The first byte that no thread has taken.
     next: AtomicUsize,
     ending: Ending,
@@ -119,7 +90,13 @@ struct Chunk<'a> {
 
 impl Job {
     fn move_whole(&self) -> Result<()> {
-        self.staging.send(self.transfer.clone())?.land()
+        self.wait_for(self.staging.send(self.transfer.clone())?)
+    }
+
+    fn wait_for(&self, mut sent: Sent<'_>) -> Result<()> {
+        sent.wait()?;
+        let lane = if self.transfer.direction == Direction::Up { "staged upload" } else { "staged download" };
+        sent.time(lane, &self.command)
     }
 
     fn move_chunks(&self) -> Result<()> {
@@ -149,7 +126,7 @@ impl Job {
     }
 
     fn land(&self, chunk: Chunk<'_>) -> Result<PinnedBlock> {
-        chunk.sent.land()?;
+        self.wait_for(chunk.sent)?;
         if self.transfer.direction == Direction::Down {
             chunk.host.copy_from(chunk.pinned);
         }

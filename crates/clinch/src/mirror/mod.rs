@@ -1,6 +1,9 @@
 //! A growable vector that lives on the host and on the device.
 
+mod cast;
 mod copied;
+
+pub use cast::Cast;
 
 use crate::{
     Buffer, Context, EditGuard, Element, Error, ReadGuard, Readable, Result, Writable,
@@ -186,7 +189,7 @@ impl<T: Element> Mirror<T> {
 
     /// A copy of all the elements.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        Ok(self.read(..)?.to_vec())
+        self.read(..).map(|elements| process::touching_driver_memory(|| elements.to_vec()))
     }
 
     /// Appends one element.
@@ -296,9 +299,11 @@ impl<T: Element> Mirror<T> {
         }
         // SAFETY: the capacity holds `count` more elements there, which no command and no guard uses.
         let places = unsafe { std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<T>>(), count) };
-        for (index, place) in places.iter_mut().enumerate() {
-            place.write(value(index));
-        }
+        process::touching_driver_memory(|| {
+            for (index, place) in places.iter_mut().enumerate() {
+                place.write(value(index));
+            }
+        });
         self.len += count;
         Ok(())
     }

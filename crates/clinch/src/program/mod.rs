@@ -2,9 +2,11 @@
 
 mod cache;
 mod includes;
+mod linking;
 mod probe;
 
 pub(crate) use cache::Cache;
+pub use linking::Unit;
 
 use crate::{
     Context, Error, Result,
@@ -29,6 +31,8 @@ struct Built {
     raw: Arc<driver::Program>,
     kernels: Kernels,
     log: String,
+    /// Whether its source mentions `printf`.
+    may_print: bool,
     context: Context,
 }
 
@@ -64,7 +68,7 @@ impl Context {
             && let Ok(raw) = unsafe { driver::Program::from_binary(&core.raw, &binary, &all_options) }
         {
             core.ledger.meter.cached.add(1);
-            return Ok(Program::new(self, raw, kernels, log));
+            return Ok(Program::new(self, raw, kernels, log, may_print(source)));
         }
         core.ledger.meter.compiled.add(1);
         let build = |more: &str, options: &str| {
@@ -82,7 +86,7 @@ impl Context {
         if let Some((cache, Ok(binary))) = cache.map(|cache| (cache, raw.binary())) {
             let _ = cache.store(&key, &Entry { kernels: kernels.clone(), log: log.clone(), binary });
         }
-        Ok(Program::new(self, raw, kernels, log))
+        Ok(Program::new(self, raw, kernels, log, may_print(source)))
     }
 
     /// A driver's own cache may look only at the source and the options, so these change with the included files.
@@ -118,9 +122,37 @@ impl Context {
     pub unsafe fn load_binary(&self, binary: &[u8]) -> Result<Program> {
         // SAFETY: this function asks the same of its caller: that the driver made the binary.
         let raw = unsafe { driver::Program::from_binary(&self.core.raw, binary, ARGUMENT_INFO) }?;
-        let (kernels, log) = (describe(&raw)?, raw.log()?);
-        Ok(Program::new(self, raw, kernels, log))
+        Program::unmeasured(self, raw, may_print(binary))
     }
+
+    /// Builds a SPIR-V module, with options for the compiler. A device that takes none gives [`Error::Unsupported`].
+    /// Signatures are checked as for [`load_binary`](Self::load_binary), and the result is not cached.
+    ///
+    /// # Safety
+    /// The bytes must be a valid module for OpenCL and this device. Drivers do not guard against anything else.
+    pub unsafe fn load_spirv(&self, module: &[u8], options: &str) -> Result<Program> {
+        const MAGIC: u32 = 0x0723_0203;
+        let (device, words) = (self.device(), bytemuck::pod_collect_to_vec::<u8, u32>(module));
+        if !module.len().is_multiple_of(4) || words.len() < 5 || words[0] != MAGIC {
+            return Err(Error::invalid(
+                "the bytes are not a SPIR-V module in this host's byte order; pass a whole .spv file",
+            ));
+        }
+        let by_extension = (device.opencl_version() < (2, 1)).then_some(device.info.platform);
+        if by_extension.is_some() && !device.has_extension("cl_khr_il_program")
+            || !device.info(clinch_sys::CL_DEVICE_IL_VERSION)?.windows(6).any(|name| name == b"SPIR-V")
+        {
+            return Err(Error::unsupported("SPIR-V"));
+        }
+        let options = self.options_for(options, &Includes::None);
+        // SAFETY: this function asks the same of its caller: that the module is valid.
+        let raw = unsafe { driver::Program::from_spirv(&self.core.raw, &words, by_extension, &options) }?;
+        Program::unmeasured(self, raw, may_print(module))
+    }
+}
+
+fn may_print(code: impl AsRef<[u8]>) -> bool {
+    String::from_utf8_lossy(code.as_ref()).contains("printf")
 }
 
 fn describe(raw: &driver::Program) -> Result<Kernels> {
@@ -128,8 +160,18 @@ fn describe(raw: &driver::Program) -> Result<Kernels> {
 }
 
 impl Program {
-    fn new(context: &Context, raw: driver::Program, kernels: Kernels, log: String) -> Self {
-        Self(Arc::new(Built { raw: Arc::new(raw), kernels, log, context: context.clone() }))
+    fn new(context: &Context, raw: driver::Program, kernels: Kernels, log: String, may_print: bool) -> Self {
+        Self(Arc::new(Built { raw: Arc::new(raw), kernels, log, may_print, context: context.clone() }))
+    }
+
+    /// A program that has no one source from which to learn the sizes of its types.
+    fn unmeasured(context: &Context, raw: driver::Program, may_print: bool) -> Result<Self> {
+        let (kernels, log) = (describe(&raw)?, raw.log()?);
+        Ok(Self::new(context, raw, kernels, log, may_print))
+    }
+
+    pub(crate) fn may_print(&self) -> bool {
+        self.0.may_print
     }
 
     /// The context that it belongs to.

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Write,
+    ops::Range,
 };
 
 /// An answer below this is the position of a built-in type, counted from 1. Any other is this plus a size.
@@ -27,7 +28,7 @@ const FIRST_LINE: usize = 7_000_000;
 /// The words that the appended text relies on, beside the names of types.
 const WORDS: &str = "__attribute__ reqd_work_group_size __kernel __global __constant __local __read_only \
                      __write_only __read_write __typeof__ __builtin_types_compatible_p __builtin_choose_expr \
-                     sizeof enum void";
+                     sizeof enum void int";
 
 enum Question<'a> {
     /// What is this type?
@@ -54,7 +55,8 @@ pub(super) fn measure(
     // No source can contain its own hash, so it cannot define or redefine a name that starts with this.
     let prefix = format!("clinch_{}", cache::hex(&Sha256::digest([source, options].concat())[..12]));
     let Some(probe) = build_what_compiles(&mut questions, |questions| {
-        build(&text(questions, &prefix, device), &without_warning_options(options))
+        let (text, lines) = text(questions, &prefix, device, source.matches('\n').count());
+        (build(&text, &without_warning_options(options)), lines)
     })?
     else {
         return Ok(());
@@ -79,22 +81,28 @@ pub(super) fn measure(
 
 /// A type with no size, such as a struct that is only declared, fails the build. Then it is built once more, without
 /// the questions that the errors point to. `None` if nothing can be learnt.
+///
+/// `build` also gives the lines on which each question really stands, because NVIDIA's log ignores `#line`.
 fn build_what_compiles(
     questions: &mut Vec<Question<'_>>,
-    build: impl Fn(&[Question<'_>]) -> Result<driver::Program>,
+    build: impl Fn(&[Question<'_>]) -> (Result<driver::Program>, Vec<Range<usize>>),
 ) -> Result<Option<driver::Program>> {
     for _ in 0..2 {
         if !questions.iter().any(|question| matches!(question, Question::Type(_))) {
             break;
         }
-        let log = match build(questions) {
-            Err(Error::Build { log }) => log,
-            built => return built.map(Some),
+        let (log, real_lines) = match build(questions) {
+            (Err(Error::Build { log }), lines) => (log, lines),
+            (built, _) => return built.map(Some),
         };
-        let mut lines = (FIRST_LINE..).map(|number| number.to_string());
-        let has_error =
-            |number: String| log.lines().any(|line| line.contains("error") && line.contains(&number));
-        questions.retain(|_| !lines.next().is_some_and(has_error));
+        let errors = || log.lines().filter(|line| line.contains("error"));
+        let line_of = |error: &str| error.split(':').find_map(|field| field.parse().ok());
+        let mut has_error = (FIRST_LINE..).zip(real_lines).map(|(given, real)| {
+            errors().any(|error| {
+                error.contains(&given.to_string()) || line_of(error).is_some_and(|line| real.contains(&line))
+            })
+        });
+        questions.retain(|_| has_error.next() == Some(false));
     }
     Ok(None)
 }
@@ -124,7 +132,13 @@ fn without_warning_options(options: &str) -> String {
     options.split(' ').filter(|option| !["-w", "-Werror"].contains(option)).collect::<Vec<_>>().join(" ")
 }
 
-fn text(questions: &[Question<'_>], prefix: &str, device: &Device) -> String {
+/// The text to append to a source that has `line_ends`, and the numbers of each question's lines in the two together.
+fn text(
+    questions: &[Question<'_>],
+    prefix: &str,
+    device: &Device,
+    line_ends: usize,
+) -> (String, Vec<Range<usize>>) {
     let has_doubles = device.has_extension("cl_khr_fp64");
     let built_in: Vec<_> = (1..)
         .zip(ElementType::built_in())
@@ -148,8 +162,9 @@ fn text(questions: &[Question<'_>], prefix: &str, device: &Device) -> String {
     }
     text += "#pragma clang diagnostic error \"-Wincompatible-pointer-types\"\n";
 
+    let (mut lines, mut next_line) = (Vec::new(), 1 + line_ends + text.matches('\n').count());
     for (index, question) in questions.iter().enumerate() {
-        let (name, line) = (format!("{prefix}_{index}"), FIRST_LINE + index);
+        let (name, line, start) = (format!("{prefix}_{index}"), FIRST_LINE + index, text.len());
         let _ = match question {
             Question::Type(type_name) => writeln!(
                 text,
@@ -161,8 +176,10 @@ fn text(questions: &[Question<'_>], prefix: &str, device: &Device) -> String {
                 writeln!(text, "#line {line}\n{}", call(&name, kernel, arguments))
             }
         };
+        let end = next_line + text[start..].matches('\n').count();
+        lines.push(std::mem::replace(&mut next_line, end)..end);
     }
-    text
+    (text, lines)
 }
 
 /// The answer for a type, as a constant expression that clang accepts.
@@ -175,14 +192,14 @@ fn identify(name: &str, built_in: &[(usize, String)]) -> String {
     format!("{tests}{} ? {VOID} : {SIZES} + sizeof(*{pointer})", is("void"))
 }
 
-/// The kernels that show `answer`, or 0 if it is too large.
+/// The kernels that show `answer`, or 0 if it is too large. NVIDIA's compiler needs them to have a parameter.
 fn spell_out(name: &str, answer: &str) -> String {
     let mut text = format!("enum {{ {name} = ({answer}) > {LARGEST_ANSWER} ? 0 : ({answer}) }};");
     for kernel in 0..KERNELS_PER_TYPE {
         let sides = [0, 2, 4].map(|shift| format!("1 + ({name} >> {} & 3)", 6 * kernel + shift)).join(", ");
         let _ = write!(
             text,
-            " __kernel __attribute__((reqd_work_group_size({sides}))) void {name}_{kernel}(void) {{}}"
+            " __kernel __attribute__((reqd_work_group_size({sides}))) void {name}_{kernel}(int {name}_unused) {{}}"
         );
     }
     text
@@ -210,14 +227,20 @@ fn call(name: &str, kernel: &str, arguments: &[ArgumentInfo]) -> String {
     let (mut parameters, mut passed) = (Vec::new(), Vec::new());
     for (index, argument) in arguments.iter().enumerate() {
         let spelled = &argument.type_name;
+        // Before version 8, clang puts the result of `__typeof__` in private memory, so that is only for such types as arrays.
+        let pointee = if spelled.contains(['[', '(', '*']) {
+            format!("__typeof__({spelled})")
+        } else {
+            spelled.clone()
+        };
         let declared = match argument.space {
             Space::Global | Space::Constant | Space::Local if !has_tag(argument) => {
                 passed.push("0".into());
                 continue;
             }
-            Space::Global => format!("__global __typeof__({spelled}) *"),
-            Space::Constant => format!("__constant __typeof__({spelled}) *"),
-            Space::Local => format!("__local __typeof__({spelled}) *"),
+            Space::Global => format!("__global {pointee} *"),
+            Space::Constant => format!("__constant {pointee} *"),
+            Space::Local => format!("__local {pointee} *"),
             Space::Value => spelled.clone(),
             Space::ReadImage => format!("__read_only {spelled}"),
             Space::WriteImage => format!("__write_only {spelled}"),

@@ -16,9 +16,19 @@ use crate::{
 use std::{
     future::poll_fn,
     mem,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicU64, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
+    },
     task::{Poll, Waker},
+    time::Duration,
 };
+
+/// How many host steps in the process are not done.
+static STEPS: AtomicUsize = AtomicUsize::new(0);
 
 /// A position in a lane. The first command is number 1.
 #[derive(Clone)]
@@ -42,6 +52,8 @@ pub(crate) struct Command {
     waiters: Mutex<Option<Box<Waiters>>>,
     gating: Gating,
     step: Option<Box<StepId>>,
+    /// In nanoseconds, if the context profiles. It is final once the command is done.
+    device_time: AtomicU64,
 }
 
 /// Whether only the program itself can let a command go on.
@@ -96,6 +108,9 @@ impl Command {
         gates.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let gating = if gates.is_empty() { Gating::Free } else { Gating::Behind(gates.into()) };
         let waiters = Mutex::new(Some(Box::new(Waiters { held_dependencies, ..Waiters::default() })));
+        if step.is_some() {
+            STEPS.fetch_add(1, SeqCst);
+        }
         Arc::new(Self { gating, waiters, step: step.map(Box::new), ..Self::default() })
     }
 
@@ -109,8 +124,20 @@ impl Command {
         self.waiters.lock().as_ref().map_or_else(Vec::new, |waiters| waiters.held_dependencies.clone())
     }
 
+    pub(super) fn any_step_is_unfinished() -> bool {
+        STEPS.load(SeqCst) > 0
+    }
+
     pub(super) fn step(&self) -> Option<&StepId> {
         self.step.as_deref()
+    }
+
+    pub(crate) fn device_time(&self) -> Duration {
+        Duration::from_nanos(self.device_time.load(Relaxed))
+    }
+
+    pub(super) fn add_device_time(&self, time: Duration) {
+        self.device_time.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
     pub(crate) fn is_gated(&self) -> bool {
@@ -182,7 +209,12 @@ impl Command {
 
     /// Wakes futures, so call it with no lock held.
     pub(super) fn complete(&self, outcome: Outcome, ready: &mut Ready) {
-        self.outcome.get_or_init(|| outcome);
+        self.outcome.get_or_init(|| {
+            if self.step.is_some() {
+                STEPS.fetch_sub(1, SeqCst);
+            }
+            outcome
+        });
         let Some(waiters) = self.waiters.lock().take() else { return };
         ready.count_down(waiters.for_submission);
         ready.count_down(waiters.for_completion);

@@ -155,7 +155,13 @@ impl Ready {
         match (work, failure) {
             (Work::Host(job), None) => job(completer),
             (Work::Step(step), None) => step.start(completer),
-            (Work::Join, outcome) => completer.conclude(outcome.unwrap_or(Outcome::Succeeded), self),
+            (Work::Join, outcome) => {
+                after
+                    .first()
+                    .into_iter()
+                    .for_each(|first| completer.command.add_device_time(first.command.device_time()));
+                completer.conclude(outcome.unwrap_or(Outcome::Succeeded), self);
+            }
             (unrun, failure) => {
                 match unrun {
                     Work::Step(closure) => scheduler.dispose_of(closure),

@@ -99,12 +99,12 @@ impl Lane {
         let periodic = state.timeline.since_checkpoint >= CHECKPOINT_EVERY;
         let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker(_));
         let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
-        let event = if urgent || state.expects_question || self.ledger.checked {
-            queue.enqueue_with_event(new.operation, events).map(Some)
-        } else {
-            queue.enqueue(new.operation, events).map(|()| None)
+        let mut event = None;
+        let enqueued = match urgent || state.expects_question || self.ledger.checked {
+            true => queue.enqueue_with_event(new.operation, events).map(|made| event = Some(made)),
+            false => queue.enqueue(new.operation, events),
         };
-        let event = event.inspect_err(|error| self.ledger.lose_if_half_done(error))?;
+        enqueued.inspect_err(|error| self.ledger.lose_if_half_done(error))?;
         self.ledger.meter.count(new.operation);
         (state.expects_question, state.submitted) = (false, state.submitted + 1);
 
@@ -266,6 +266,7 @@ impl Lane {
 
     fn retire(&self, number: u64) {
         let mut state = self.state.lock();
+        let first = state.timeline.retired + 1;
         let (entries, mut checkpoints) = state.timeline.retire(number);
         state.begin_retiring(&entries);
         if !self.ledger.meter.is_profiling() {
@@ -274,8 +275,9 @@ impl Lane {
         drop(state);
         for checkpoint in checkpoints {
             let name = checkpoint.name.as_deref().unwrap_or("marker");
-            if let Err(error) = self.ledger.meter.time(name, &self.name, &checkpoint.event) {
-                self.ledger.fail(error);
+            match self.ledger.meter.time(name, &self.name, &checkpoint.event) {
+                Ok(time) => entries[(checkpoint.number - first) as usize].command.add_device_time(time),
+                Err(error) => drop(self.ledger.fail(error)),
             }
         }
         self.complete(entries, &Outcome::Succeeded);

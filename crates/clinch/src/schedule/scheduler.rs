@@ -1,8 +1,8 @@
 //! Sending commands to lanes, or holding them on the host until they can go.
 
 use super::{
-    Budget, Caller, Command, Completer, Dependencies, Lane, Ledger, Listener, OutOfReach, Payload, Step,
-    Ticket, block_on, lane::Submission, watcher::Watcher,
+    Caller, Command, Completer, Dependencies, Lane, Ledger, OutOfReach, Payload, Step, Ticket,
+    lane::Submission, watcher::Watcher,
 };
 use crate::{
     Error, Result,
@@ -13,13 +13,7 @@ use crate::{
         thread,
     },
 };
-use std::{
-    collections::BTreeMap,
-    future::poll_fn,
-    mem,
-    sync::Arc,
-    task::{Poll, Waker},
-};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 #[allow(clippy::large_enum_variant, reason = "boxing a launch would cost every launch an allocation")]
 pub(crate) enum Work {
@@ -29,7 +23,7 @@ pub(crate) enum Work {
     Host(Box<dyn FnOnce(Completer) + Send>),
     /// Runs the program's code, once its dependencies are done.
     Step(Step),
-    /// Is done once its dependencies are.
+    /// Is done once its dependencies are, and has the device time of the first.
     Join,
 }
 
@@ -43,13 +37,6 @@ impl Work {
 pub(crate) struct Finishing {
     pub(crate) commands: Vec<Arc<Command>>,
     with_destructors: bool,
-}
-
-/// Why a call need not wait for room.
-pub(crate) enum Room {
-    WithinLimit,
-    /// The caller is a step, and the limit is taken up by work that may be waiting for it.
-    BeyondLimit,
 }
 
 pub(crate) struct Scheduler {
@@ -92,94 +79,55 @@ impl Scheduler {
         Ok(lane)
     }
 
-    fn watchers(&self) -> Vec<Arc<Watcher>> {
+    pub(super) fn watchers(&self) -> Vec<Arc<Watcher>> {
         self.watchers.lock().clone()
     }
 
-    /// Waits for room for a command that holds `bytes` of host memory.
-    #[inline]
-    pub(crate) fn admit(&self, bytes: usize) -> Result<Ticket> {
-        process::ensure_usable()?;
-        self.ledger.budget.try_take(bytes).map_or_else(|| self.admit_when_full(bytes), Ok)
-    }
-
-    #[cold]
-    fn admit_when_full(&self, bytes: usize) -> Result<Ticket> {
-        if !Budget::may_wait() {
-            return Ok(self.ledger.budget.overdraw(bytes));
-        }
-        loop {
-            let mut listener = Listener::default();
-            let room = block_on(poll_fn(|context| self.poll_room(bytes, &mut listener, context.waker())))?;
-            match (self.ledger.budget.try_take(bytes), room) {
-                (Some(ticket), _) => return Ok(ticket),
-                (None, Room::BeyondLimit) => return Ok(self.ledger.budget.overdraw(bytes)),
-                (None, Room::WithinLimit) => {}
-            }
-        }
-    }
-
-    pub(crate) fn poll_room(
-        &self,
-        bytes: usize,
-        listener: &mut Listener,
-        waker: &Waker,
-    ) -> Poll<Result<Room>> {
-        process::ensure_usable()?;
-        let budget = &self.ledger.budget;
-        if budget.has_room(bytes) {
-            return Poll::Ready(Ok(Room::WithinLimit));
-        }
-        budget.subscribe(&listener.arm(waker));
-        if budget.has_room(bytes) {
-            return Poll::Ready(Ok(Room::WithinLimit));
-        }
-        let gated = self.held_share(|command| command.is_gated());
-        if let Caller::Step { .. } = Caller::current() {
-            // A step gets the limit a second time, beside the work that it cannot wait for.
-            let mut out_of_reach = OutOfReach::new();
-            let stuck = self.held_share(|command| out_of_reach.contains(command));
-            if !budget.fits_beside(gated.without(budget.limit), bytes) {
-                return Poll::Ready(Err(Error::WouldDeadlock));
-            }
-            if !budget.fits_beside(stuck, bytes) && budget.fits_beside(budget.used().without(stuck), bytes) {
-                return Poll::Ready(Ok(Room::BeyondLimit));
-            }
-        } else if !budget.fits_beside(gated, bytes) {
-            return Poll::Ready(Err(Error::WouldDeadlock));
-        }
-        self.watchers().iter().for_each(|watcher| watcher.lane.want_all());
-        Poll::Pending
-    }
-
-    /// The part of the budget that some of the held commands take.
-    fn held_share(&self, mut counts: impl FnMut(&Arc<Command>) -> bool) -> Ticket {
-        let held = self.held.lock();
-        held.values()
-            .filter(|(command, ticket)| !ticket.is_free() && counts(command))
-            .map(|held| held.1)
-            .sum()
-    }
-
-    /// An error means that nothing was done, and that the ticket is still the caller's. Work that is not held stays
-    /// with the caller too, which spares a launch the copying.
-    #[inline]
+    /// An error means that nothing was done, and that the ticket is still the caller's. So is the work.
     pub(crate) fn submit(
         self: &Arc<Self>,
         work: &mut Work,
         after: &mut Dependencies,
         ticket: Ticket,
     ) -> Result<Arc<Command>> {
+        if let Work::Device { lane, operation, payload } = work {
+            return self.submit_on(lane, operation, payload, after, ticket);
+        }
+        self.ensure_inputs(after)?;
+        Ok(self.hold(mem::replace(work, Work::Join), mem::take(after), ticket))
+    }
+
+    /// `submit` for device work. The operation is taken only if it is held, which spares a launch the copying.
+    #[inline]
+    pub(crate) fn submit_on(
+        self: &Arc<Self>,
+        lane: &Arc<Lane>,
+        operation: &mut Operation,
+        payload: &mut Option<Payload>,
+        after: &mut Dependencies,
+        ticket: Ticket,
+    ) -> Result<Arc<Command>> {
         // Looked at before the failures, so that none can slip in between.
         let unhindered = !after.iter().any(|earlier| earlier.command.is_held());
-        if let Some(failure) = self.ledger.lost().or_else(|| failed_input(after)) {
-            return Err(failure.report_as_cause());
-        }
-        if let (true, Work::Device { lane, operation, payload }) = (unhindered, &mut *work) {
+        self.ensure_inputs(after)?;
+        if unhindered {
             let submission = Submission { operation, payload, ticket, held: None };
             return self.enqueue(lane, submission, after).map(|(command, _)| command);
         }
-        Ok(self.hold(mem::replace(work, Work::Join), mem::take(after), ticket))
+        let operation = mem::replace(operation, Operation::Marker(Vec::new()));
+        Ok(self.hold(
+            Work::Device { lane: lane.clone(), operation, payload: payload.take() },
+            mem::take(after),
+            ticket,
+        ))
+    }
+
+    #[inline]
+    fn ensure_inputs(&self, after: &Dependencies) -> Result<()> {
+        self.ledger
+            .lost()
+            .or_else(|| failed_input(after))
+            .map_or(Ok(()), |failure| Err(failure.report_as_cause()))
     }
 
     /// Like `submit`, but every failure goes to the command.

@@ -74,6 +74,11 @@ impl OutOfReach {
         Self { caller: Caller::current(), known: HashMap::new() }
     }
 
+    /// For a thread that any step may be waiting for. It is treated as a step that has started no other.
+    pub(super) fn with_every_step() -> Self {
+        Self { caller: Caller::Step { number: u64::MAX, depth: 0 }, known: HashMap::new() }
+    }
+
     /// For any thread, that is a command behind a closed gate. For a step, it is also another step that this one did
     /// not start, itself included, and whatever waits for such a step.
     pub(crate) fn contains(&mut self, command: &Arc<Command>) -> bool {

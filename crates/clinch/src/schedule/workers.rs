@@ -13,6 +13,9 @@ use std::{collections::VecDeque, num::NonZero, sync::LazyLock, time::Duration};
 /// Copies to and from pinned memory, and does the library's other work that never waits for a command.
 pub(crate) static STAGING: Workers = Workers::new("staging", staging_threads, 0);
 
+/// Carries out the launches of checked mode. Each waits for its kernel, which must not hold a transfer up.
+pub(crate) static CHECKING: Workers = Workers::new("checking", || 16, 0);
+
 /// The threads for the program's closures. A step often waits for steps that it starts, so each depth of nesting has
 /// threads of its own.
 pub(super) fn host_steps(depth: usize) -> &'static Workers {

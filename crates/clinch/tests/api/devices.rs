@@ -1,23 +1,12 @@
 //! Finding devices, also on machines that have none.
 
-use crate::rig::assert_error;
+use crate::rig::{assert_error, output_of_child};
 use clinch::{Context, Device, Error, Result};
-use std::{env, fs, process::Command};
+use std::{collections::HashSet, fs};
 
 /// The loader reads its settings once, so each setting needs a process of its own. In that, this gives `true`.
 fn is_child_with(test: &str, settings: &[(&str, &std::ffi::OsStr)]) -> bool {
-    if env::var_os("CLINCH_TEST_CHILD").is_some() {
-        return true;
-    }
-    let mut child = Command::new(env::current_exe().unwrap());
-    child
-        .args(["--exact", &format!("devices::{test}")])
-        .env("CLINCH_TEST_CHILD", "1")
-        .env_remove("OCL_ICD_FILENAMES");
-    let output = child.envs(settings.iter().copied()).output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    false
+    output_of_child(&format!("devices::{test}"), settings).is_none()
 }
 
 #[test]
@@ -60,4 +49,46 @@ fn without_a_loader_the_error_says_what_to_install() {
     ) {
         assert_error!(Context::new(), Error::NoLoader { .. }, "ocl-icd-libopencl1");
     }
+}
+
+#[test]
+fn a_device_describes_itself() -> Result<()> {
+    let device = Device::best()?;
+    let text = |query| device.info(query).map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(!device.vendor().is_empty() && text(clinch_sys::CL_DEVICE_VENDOR)?.contains(device.vendor()));
+    let (major, minor) = device.opencl_version();
+    assert!(text(clinch_sys::CL_DEVICE_VERSION)?.starts_with(&format!("OpenCL {major}.{minor}")));
+    assert!(device.extensions().any(|name| name == "cl_khr_byte_addressable_store"));
+    assert_eq!(
+        device.info(clinch_sys::CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
+        device.max_group_size().to_ne_bytes()
+    );
+    assert_eq!(device.uuid().is_some(), device.has_extension("cl_khr_device_uuid"));
+    assert!(device.pci_address().is_some() || !device.has_extension("cl_khr_pci_bus_info"));
+    assert_error!(device.info(0x7fff_0000), Error::Unsupported { .. }, "0x7fff0000");
+    println!("{device}: {:?}, {:02x?}", device.pci_address(), device.uuid());
+    Ok(())
+}
+
+#[test]
+fn two_devices_of_one_model_are_told_apart() -> Result<()> {
+    let best = Device::best()?;
+    let twins = if best.name().starts_with("pthread") { "pthread pthread" } else { "cpu cpu" };
+    if is_child_with(
+        "two_devices_of_one_model_are_told_apart",
+        &[("POCL_DEVICES", twins.as_ref()), ("CLINCH_DEVICE", "".as_ref())],
+    ) {
+        let devices = Device::all()?;
+        assert!(devices.len() > 1 || best.platform() != "Portable Computing Language");
+        assert_eq!(devices.iter().chain(&Device::all()?).collect::<HashSet<_>>().len(), devices.len());
+        for device in &devices {
+            assert_eq!(&Device::find(&device.to_string())?, device);
+            let gpu = Context::on(device)?;
+            let context = gpu.lend([], |handles, []| handles.context)?;
+            // SAFETY: `gpu` keeps both handles alive.
+            let adopted = unsafe { Context::builder().adopt(context, device.as_raw()) }?;
+            assert_eq!(adopted.device().to_string(), device.to_string());
+        }
+    }
+    Ok(())
 }

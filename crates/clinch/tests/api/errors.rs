@@ -42,7 +42,11 @@ fn extents_and_grids_are_checked() -> Result<()> {
     let mut launch = |grid: Grid| rig.add.launch(grid, (&mut buffer, 1));
     assert_error!(launch(Grid::new(SMALL + 1)), Error::Extent { needed: 65, len: 64, .. }, "`add`", "`data`");
     assert_error!(launch(Grid::new(SMALL).with_offset([1])), Error::Extent { needed: 65, .. });
-    assert_error!(launch(Grid::new([usize::MAX / 2 + 1, 2])), Error::Extent { needed: usize::MAX, .. });
+    assert_error!(
+        launch(Grid::new([usize::MAX / 2 + 1, 2])),
+        Error::Extent { needed: usize::MAX, .. },
+        "overflows"
+    );
     assert_error!(launch(Grid::new(2).with_offset([usize::MAX])), Error::Extent { .. });
     assert_error!(launch(Grid::new(SMALL).with_local([5])), Error::Invalid { .. }, "does not divide");
     assert_error!(launch(Grid::new(SMALL).with_local([0])), Error::Invalid { .. });

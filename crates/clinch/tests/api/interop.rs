@@ -75,3 +75,51 @@ fn a_context_a_buffer_and_an_event_are_adopted() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_lent_kernel_runs_on_any_number_of_loans() -> Result<()> {
+    use clinch_sys::*;
+    use std::ptr::{null, null_mut};
+    let (rig, api) = (Rig::new()?, load().unwrap());
+    let mut buffers = (0..5).map(|value| rig.gpu.upload(vec![value; SMALL])).collect::<Result<Vec<_>>>()?;
+    let (mut program, amount) = (null_mut::<c_void>(), 10_i32);
+    // SAFETY: the launches are on the lent queue and keep to the loans, and each pointer has the size given with it.
+    let launch = |kernel, queue, memory: &cl_mem| unsafe {
+        api.clSetKernelArg.unwrap()(kernel, 0, size_of::<cl_mem>(), std::ptr::from_ref(memory).cast())
+            | api.clSetKernelArg.unwrap()(kernel, 1, 4, (&raw const amount).cast())
+            | api.clEnqueueNDRangeKernel.unwrap()(
+                queue,
+                kernel,
+                1,
+                null(),
+                &SMALL,
+                null(),
+                0,
+                null(),
+                null_mut(),
+            )
+    };
+    let built =
+        rig.gpu.build("kernel void add(global int *x, int amount) { x[get_global_id(0)] += amount; }")?;
+    let statuses = built.unchecked_kernel::<(clinch::InOut<i32>, i32)>("add")?.lend(|kernel| {
+        // SAFETY: the answer is one handle.
+        unsafe {
+            api.clGetKernelInfo.unwrap()(
+                kernel,
+                CL_KERNEL_PROGRAM,
+                size_of::<cl_program>(),
+                (&raw mut program).cast(),
+                null_mut(),
+            )
+        };
+        rig.gpu.lend_all(buffers.iter_mut().map(Loan::write), |handles, memory| {
+            assert_eq!(handles.device, rig.gpu.device().as_raw());
+            memory.iter().map(|memory| launch(kernel, handles.queue, memory)).collect::<Vec<_>>()
+        })
+    })??;
+    assert_eq!((statuses, program), (vec![CL_SUCCESS; 5], built.as_raw()));
+    buffers
+        .iter()
+        .zip(10..)
+        .try_for_each(|(buffer, value)| buffer.to_vec().map(|values| assert_all(&values, value)))
+}

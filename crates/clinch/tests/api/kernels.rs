@@ -76,7 +76,7 @@ fn a_signature_that_differs_names_the_argument() -> Result<()> {
     let program = &program()?;
     refused::<(In<f32>, Out<f32>)>(program, "apply", ["`line`", "5 parameters"]);
     refused::<(In<f32>, Out<i32>, Line, [f32; 4], i8)>(program, "apply", ["`y`", "has int"]);
-    refused::<(In<f32>, In<f32>, Line, [f32; 4], i8)>(program, "apply", ["`y`", "const"]);
+    refused::<(In<f32>, In<f32>, Line, [f32; 4], i8)>(program, "apply", ["`y`", "`AssumeIn`"]);
     refused::<(Out<f32>, Out<f32>, Line, [f32; 4], i8)>(program, "apply", ["`x`", "const"]);
     refused::<(In<f64>, Out<f32>, Line, [f32; 4], i8)>(program, "apply", ["`x`", "double"]);
     refused::<(In<i32>, Out<f32>, Line, [f32; 4], i8)>(program, "apply", ["`x`", "has int"]);
@@ -137,18 +137,18 @@ fn a_rule_over_the_scalars_replaces_the_default_extent() -> Result<()> {
 
 #[test]
 fn a_view_is_passed_from_its_first_element() -> Result<()> {
-    unless_known_to_lack_it(on_both_paths(|rig| {
-        let start = rig.gpu.device().alignment() / 4;
-        let mut buffer = rig.gpu.buffer(start + 3)?;
-        rig.set.launch(2, (&mut buffer.slice_mut(start..)?, 5))?;
-        assert_eq!(buffer.slice(start - 1..)?.to_vec()?, [0, 5, 5, 0]);
-        assert_error!(
-            rig.set.launch(1, (&mut buffer.slice_mut(1..)?, 5)),
-            Error::Misaligned { .. },
-            "multiple of"
-        );
+    on_both_paths(|rig| {
+        for start in [rig.gpu.device().alignment() / 4, 1, 7] {
+            let mut buffer = rig.gpu.buffer(start + 3)?;
+            rig.set.launch(2, (&mut buffer.slice_mut(start..)?, 5))?;
+            assert_eq!(buffer.slice(start - 1..)?.to_vec()?, [0, 5, 5, 0]);
+            rig.add.launch(1, (&mut buffer.slice_mut(start + 1..)?, 1))?;
+            let mut copy = rig.gpu.upload(vec![9; 5])?;
+            rig.slow_copy.launch(3, (&buffer.slice(start..)?, &mut copy.slice_mut(1..)?))?;
+            assert_eq!(copy.to_vec()?, [9, 5, 6, 0, 9]);
+        }
         Ok(())
-    }))
+    })
 }
 
 #[test]

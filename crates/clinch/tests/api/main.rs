@@ -4,6 +4,8 @@
 
 mod buffers;
 mod cache;
+mod checked;
+mod declarations;
 mod devices;
 mod errors;
 mod failures;
@@ -15,6 +17,8 @@ mod lifetimes;
 mod limits;
 mod mirrors;
 mod ordering;
+mod programs;
 mod rig;
+mod services;
 mod steps;
 mod types;

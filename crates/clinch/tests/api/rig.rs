@@ -1,6 +1,7 @@
 //! A context with a few kernels.
 
 use clinch::{Context, ContextBuilder, Error, In, InOut, Kernel, Out, Result};
+use std::{env, ffi::OsStr, process::Command};
 
 /// Enough `i32`s for a transfer to be staged in several chunks, the last one short.
 pub const LARGE: usize = (5 << 20) / 4 + 32;
@@ -53,6 +54,24 @@ pub fn on_both_paths(test: impl Fn(&Rig) -> Result<()>) -> Result<()> {
         rig.gpu.finish()?;
     }
     Ok(())
+}
+
+/// Runs a test again in a process of its own, with these variables, and gives what that printed. In that process, this
+/// gives `None`.
+pub fn output_of_child(test: &str, settings: &[(&str, &OsStr)]) -> Option<String> {
+    if env::var_os("CLINCH_TEST_CHILD").is_some() {
+        return None;
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", test]).env("CLINCH_TEST_CHILD", "1");
+    // This variable adds drivers, whatever the others say.
+    if settings.iter().any(|(name, _)| *name == "OCL_ICD_VENDORS") {
+        child.env_remove("OCL_ICD_FILENAMES");
+    }
+    let output = child.envs(settings.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    Some(text)
 }
 
 pub fn ramp(len: usize) -> Vec<i32> {

@@ -182,3 +182,59 @@ fn steps_that_wait_for_one_another_all_get_a_thread() -> Result<()> {
     assert_eq!(steps.into_iter().map(soon).filter(|leads| matches!(leads, Ok(true))).count(), 1);
     Ok(())
 }
+
+/// The library cannot tell such a thread from any other of the program's.
+#[test]
+fn a_thread_that_a_step_waits_for_gets_room_too() -> Result<()> {
+    for share_host_memory in [false, true] {
+        let gpu = Context::builder().max_commands_in_flight(2).share_host_memory(share_host_memory).open()?;
+        let (handle, (go, wait)) = (gpu.clone(), mpsc::channel());
+        let helper = move || {
+            wait.recv().unwrap();
+            let (mut own, mut mirror) = (handle.buffer::<i32>(SMALL)?, handle.mirror(ramp(SMALL))?);
+            for value in 0..20 {
+                own.hold_until(&Context::new()?.host_step(|| thread::sleep(Duration::from_millis(1))))?;
+                own.fill(value)?;
+                assert!(handle.counters().commands_in_flight <= 4);
+            }
+            handle.lend([clinch::raw::Loan::write(&mut mirror)], |_, _| ())?;
+            assert_eq!(*pollster::block_on(mirror.read_async(..))?, ramp(SMALL));
+            own.to_vec()
+        };
+        let step = gpu.host_step(|| thread::spawn(helper).join().unwrap());
+        let mut behind = gpu.buffer::<i32>(SMALL)?;
+        behind.hold_until(&step)?;
+        behind.fill(1)?;
+        go.send(()).unwrap();
+        assert_all(&soon(step)??, 19);
+    }
+    Ok(())
+}
+
+#[test]
+fn work_that_waits_for_steps_keeps_to_the_limit() -> Result<()> {
+    let gpu = Context::builder().max_commands_in_flight(4).open()?;
+    let mut buffer = gpu.buffer::<i32>(SMALL)?;
+    for value in 0..40 {
+        buffer.write_when(gpu.host_step(move || {
+            thread::sleep(Duration::from_millis(2));
+            vec![value; SMALL]
+        }))?;
+        assert!(gpu.counters().commands_in_flight <= 4);
+    }
+    buffer.to_vec().map(|values| assert_all(&values, 39))
+}
+
+#[test]
+fn an_error_of_a_step_fails_what_depends_on_it() -> Result<()> {
+    let gpu = Context::new()?;
+    let (mut buffer, (gate, opened)) = (gpu.buffer::<i32>(1)?, gpu.gate());
+    buffer.write_when(opened.then(|()| "x".parse().map(|number| vec![number])).or_fail())?;
+    gate.open();
+    assert_error!(buffer.to_vec(), Error::DependencyFailed { .. }, "a host step failed: invalid digit");
+    buffer.write_when(gpu.host_step(|| "7".parse().map(|number| vec![number])).or_fail())?;
+    assert_eq!(buffer.to_vec()?, [7]);
+    let ours = gpu.host_step(move || buffer.slice(..9).map(drop)).or_fail();
+    assert_error!(soon(ours), Error::OutOfBounds { len: 1, .. });
+    Ok(())
+}

@@ -3,11 +3,12 @@
 use crate::{spy::loader, trial::Bench};
 use clinch::{
     Context, Device, Error, Grid, In, InOut, Kernel, Out, Result,
-    dynamic::{Args, Dynamic},
+    dynamic::{Args, Dynamic, ElementType, Role},
     raw,
 };
 use clinch_sys::*;
 use std::{
+    ffi::{CStr, CString},
     ptr, slice,
     sync::{LazyLock, Mutex, MutexGuard},
 };
@@ -32,7 +33,8 @@ struct Driver {
     sub_buffers: Vec<(usize, usize)>,
     most_sub_buffers: usize,
     deleted_out_of_order: bool,
-    /// NVIDIA's: the start and the length of each fill. They are not carried out, and buffers are really small.
+    /// NVIDIA's: the start and the length of what each fill or copy writes. They are not carried out, and buffers are
+    /// really small.
     fills: Option<Vec<(usize, usize)>>,
     builds: usize,
 }
@@ -53,6 +55,17 @@ unsafe fn answer(bytes: &[u8], size: usize, value: *mut c_void, size_ret: *mut u
         size_ret.as_mut().into_iter().for_each(|place| *place = bytes.len());
     }
     CL_SUCCESS
+}
+
+/// # Safety
+/// `image` must be alive.
+unsafe fn is_refused_array(image: cl_mem) -> bool {
+    let mut kind: cl_mem_object_type = 0;
+    // SAFETY: the answer is one number of that type.
+    unsafe {
+        loader().clGetMemObjectInfo.unwrap()(image, CL_MEM_TYPE, 4, (&raw mut kind).cast(), ptr::null_mut())
+    };
+    driver().vendor == Vendor::Nvidia && kind == CL_MEM_OBJECT_IMAGE1D_ARRAY
 }
 
 /// Defines the table. In each body, `real` is the real driver's function.
@@ -132,11 +145,41 @@ table! {
     ) -> cl_int = |real| {
         let mut driver = driver();
         if let Some(fills) = &mut driver.fills {
+            if start + size > 1 << 30 {
+                return CL_OUT_OF_RESOURCES;
+            }
             fills.push((start, size));
             return loader().clEnqueueMarkerWithWaitList.unwrap()(queue, waits, list, event);
         }
         let wrong = driver.vendor == Vendor::Apple && event.is_null();
         real(queue, memory, if wrong { [0xbd_u8; 128].as_ptr().cast() } else { pattern }, len, start, size, waits, list, event)
+    };
+
+    fn clEnqueueCopyBuffer(
+        queue: cl_command_queue, from: cl_mem, to: cl_mem, read: usize, start: usize, size: usize,
+        waits: cl_uint, list: *const cl_event, event: *mut cl_event
+    ) -> cl_int = |real| match &mut driver().fills {
+        Some(fills) => {
+            fills.push((start, size));
+            loader().clEnqueueMarkerWithWaitList.unwrap()(queue, waits, list, event)
+        }
+        None => real(queue, from, to, read, start, size, waits, list, event),
+    };
+
+    fn clEnqueueCopyBufferToImage(
+        queue: cl_command_queue, from: cl_mem, to: cl_mem, offset: usize, origin: *const usize, size: *const usize,
+        waits: cl_uint, list: *const cl_event, event: *mut cl_event
+    ) -> cl_int = |real| match is_refused_array(to) {
+        true => CL_INVALID_VALUE,
+        false => real(queue, from, to, offset, origin, size, waits, list, event),
+    };
+
+    fn clEnqueueCopyImageToBuffer(
+        queue: cl_command_queue, from: cl_mem, to: cl_mem, origin: *const usize, size: *const usize, offset: usize,
+        waits: cl_uint, list: *const cl_event, event: *mut cl_event
+    ) -> cl_int = |real| match is_refused_array(from) {
+        true => CL_INVALID_VALUE,
+        false => real(queue, from, to, origin, size, offset, waits, list, event),
     };
 
     fn clEnqueueNDRangeKernel(
@@ -162,6 +205,11 @@ table! {
         context: cl_context, count: cl_uint, text: *const *const c_char, lengths: *const usize, status: *mut cl_int
     ) -> cl_program = |real| {
         driver().builds += 1;
+        if driver().vendor == Vendor::Nvidia {
+            // Its log ignores `#line`, and it cannot build a kernel that has no parameters.
+            let source = CStr::from_ptr(*text).to_str().unwrap().replace("#line", "//").replace("(void) {}", "?");
+            return real(context, 1, &CString::new(source).unwrap().as_ptr(), lengths, status);
+        }
         real(context, count, text, lengths, status)
     };
 }
@@ -235,7 +283,7 @@ fn argument_information_that_intel_invents_is_ignored() -> Result<()> {
 }
 
 #[test]
-fn nvidia_is_given_large_fills_in_pieces() -> Result<()> {
+fn nvidia_is_given_large_fills_in_pieces_and_far_ones_as_copies() -> Result<()> {
     const LEN: usize = (5 << 30) + 3;
     playing(Vendor::Nvidia, |gpu| {
         for is_lazy_zeroing in [false, true] {
@@ -250,6 +298,46 @@ fn nvidia_is_given_large_fills_in_pieces() -> Result<()> {
             assert_eq!(fills.iter().copied().try_fold(0, follow), Some(LEN), "{fills:?}");
         }
         Ok(())
+    })
+}
+
+#[test]
+fn nvidia_is_given_no_offset_that_it_would_take_for_negative() -> Result<()> {
+    playing(Vendor::Nvidia, |gpu| {
+        let source = "kernel void id(global ulong *out) { *out = get_global_id(0); }";
+        // SAFETY: each launch has one work item, which writes the first element.
+        let id = unsafe { gpu.build(source)?.kernel::<(InOut<u64>,)>("id")?.extent(0, |_, _| 1)? };
+        let mut out = gpu.buffer(1)?;
+        id.launch(Grid::new(1).with_offset([(1 << 31) - 1]), (&mut out,))?;
+        let refused = id.launch(Grid::new(1).with_offset([1 << 31]), (&mut out,));
+        assert!(matches!(&refused, Err(error @ Error::Invalid { .. }) if error.to_string().contains("2^31")));
+        out.to_vec().map(|out| assert_eq!(out, [(1 << 31) - 1]))
+    })
+}
+
+#[test]
+fn nvidia_copies_an_array_of_1d_images_through_a_2d_one() -> Result<()> {
+    playing(Vendor::Nvidia, |gpu| {
+        let (mut array, mut buffer) =
+            (gpu.image_array([2, 3], clinch::Channels::Plain)?, gpu.upload((0..6_u32).collect::<Vec<_>>())?);
+        array.copy_from_buffer(&buffer)?;
+        array.write_rect([1, 2], [1, 1], vec![9])?;
+        array.copy_to_buffer(&mut buffer)?;
+        buffer.to_vec().map(|pixels| assert_eq!(pixels, [0, 1, 2, 3, 4, 9]))
+    })
+}
+
+#[test]
+fn nvidia_tells_the_size_of_a_type_beside_one_that_has_none() -> Result<()> {
+    playing(Vendor::Nvidia, |gpu| {
+        let program = gpu.build(
+            "struct Absent;\r
+             struct Big { char bytes[256]; };
+             kernel void absent(global struct Absent *handle) {}
+             kernel void big(global struct Big *all) {}",
+        )?;
+        assert!(matches!(program.roles("absent"), Err(Error::Signature { .. })));
+        program.roles("big").map(|roles| assert_eq!(roles, [Role::InOut(ElementType::sized(256))]))
     })
 }
 

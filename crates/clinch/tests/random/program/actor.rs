@@ -5,7 +5,7 @@ use clinch::{DeviceSlice, Error, HostSource, Pending, first_done};
 use fastrand::Rng;
 use std::{mem, ops::Range, sync::Mutex, time::Duration};
 
-/// Memory to read, with what it should hold. It starts where a kernel can take it.
+/// Memory to read, with what it should hold. It starts where it can be lent.
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub(super) name: &'a str,
@@ -136,7 +136,12 @@ impl Actor<'_> {
         start..start + count
     }
 
-    /// At least `count` elements that a kernel can take.
+    /// At least `count` elements for a kernel, which gets a copy of them unless they are aligned.
+    pub(super) fn for_kernel(&mut self, count: usize, len: usize) -> Range<usize> {
+        if self.one_in(3) { self.place(count, len) } else { self.aligned(count, len) }
+    }
+
+    /// At least `count` elements that can be lent.
     pub(super) fn aligned(&mut self, count: usize, len: usize) -> Range<usize> {
         let (start, rig) = (self.place(count, len).start, self.shared.rig);
         let start = if rig.has_parts { start - start % rig.alignment } else { 0 };
@@ -221,7 +226,7 @@ impl Actor<'_> {
 
     /// One random command or episode that writes `target`, and may read `source`.
     pub(super) fn write(&mut self, target: &mut Target<'_>, source: Source<'_>) -> Outcome {
-        let choice = self.rng.u8(..40);
+        let choice = self.rng.u8(..47);
         let done = match choice {
             0..6 => self.upload(target),
             6..8 => self.fill(target),
@@ -241,7 +246,9 @@ impl Actor<'_> {
             35 => self.image(target, source),
             36 | 37 => self.mirror(target, source),
             38 => self.lend(target, source),
-            _ => self.fail_on_the_host(target, source),
+            39 => self.fail_on_the_host(target, source),
+            40..45 => self.blend(target, source),
+            _ => self.swap_pairs(target, source),
         };
         self.get_past_gates(done)
     }

@@ -49,6 +49,7 @@ impl Actor<'_> {
             values.reverse();
             values
         });
+        let reversed = if self.one_in(3) { reversed.then(Ok::<_, Error>).or_fail() } else { reversed };
         let pending = target.device.slice_mut(to.clone())?.write_when(reversed)?;
         target.model[to.clone()].copy_from_slice(&source.model[from]);
         target.model[to].reverse();

@@ -15,6 +15,17 @@ kernel void stir(global const uint *from, global uint *to, uint salt, uint delay
     to[i] = (to[i] * 3) ^ from[i] ^ salt;
 }
 
+// It has no `const`, any of its buffers may be the same, and `b` may be null.
+kernel void blend(global uint *a, global uint *b, global uint *to, uint salt, uint delay) {
+    dawdle(delay);
+    size_t i = get_global_id(0);
+    to[i] = a[i] * 5 + (b ? b[i] : salt);
+}
+
+kernel void swap_pairs(global const uint2 *from, global uint2 *to) {
+    to[get_global_id(0)] = from[get_global_id(0)].yx;
+}
+
 // Reverses each group's elements.
 kernel void flip(global const uint *from, global uint *to, local uint *group) {
     group[get_local_id(0)] = from[get_global_id(0)];

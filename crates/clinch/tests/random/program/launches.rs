@@ -24,13 +24,13 @@ impl<'a> Actor<'a> {
         kernel.on(lane)
     }
 
-    fn delay(&mut self) -> u32 {
+    pub(super) fn delay(&mut self) -> u32 {
         if self.one_in(3) { self.rng.u32(..60_000) } else { 0 }
     }
 
     pub(super) fn count(&mut self, target: &mut Target<'_>) -> Outcome {
         let items = self.up_to(target.model.len());
-        let to = self.aligned(items, target.model.len());
+        let to = self.for_kernel(items, target.model.len());
         note!(self, "count({items}, {}[{to:?}])", target.name);
         let station = self.station(target.device.context());
         self.count_into(station, items, &mut target.device.slice_mut(to.clone())?, &mut target.model[to])
@@ -62,7 +62,8 @@ impl<'a> Actor<'a> {
 
     pub(super) fn stir(&mut self, target: &mut Target<'_>, source: Source<'_>) -> Outcome {
         let items = self.up_to(target.model.len().min(source.model.len()));
-        let (from, to) = (self.aligned(items, source.model.len()), self.aligned(items, target.model.len()));
+        let (from, to) =
+            (self.for_kernel(items, source.model.len()), self.for_kernel(items, target.model.len()));
         note!(self, "stir({items}, {}[{from:?}], {}[{to:?}])", source.name, target.name);
         self.stir_into(
             self.station(source.device.context()),
@@ -90,6 +91,8 @@ impl<'a> Actor<'a> {
                 // SAFETY: both arguments have `items` elements.
                 unsafe { kernel.launch(grid, args) }?
             }
+            // SAFETY: the kernel keeps to the extents that it was given.
+            5 => unsafe { station.unchecked_stir.launch(grid, (from, to, salt, delay)) }?,
             1..5 => {
                 let mut args = Args::new();
                 args.buffer(from).buffer_mut(to).scalar(salt).scalar(delay);

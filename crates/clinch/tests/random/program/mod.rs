@@ -1,6 +1,7 @@
 //! A random program. Each step is chosen, logged, submitted, and then done at once to a model in plain vectors.
 
 mod actor;
+mod forms;
 mod host_work;
 mod interop;
 mod launches;
@@ -241,7 +242,10 @@ impl Program<'_> {
             }
             _ => {
                 note!(actor, "{name} = context {index}: upload({len})");
-                gpu.upload(model.clone())
+                match actor.one_in(5) {
+                    true => pollster::block_on(gpu.upload_when_ready(model.clone())).map_err(Error::from),
+                    false => gpu.upload(model.clone()),
+                }
             }
         };
         let made = made.map(|buffer| self.variables.push(Variable { name, buffer, model, gated: false }));

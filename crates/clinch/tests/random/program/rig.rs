@@ -1,14 +1,18 @@
 //! The contexts and kernels that programs run on.
 
+use super::forms::Blend;
 use clinch::{
     Channels, Context, ContextBuilder, Device, Error, In, InImage, InOut, Kernel, Lane, Local, Out, OutImage,
-    Program, Result, Sampler, dynamic::Dynamic,
+    Program, Result, Sampler, Unchecked, dynamic::Dynamic,
 };
 use fastrand::Rng;
 use std::sync::atomic::AtomicUsize;
 
 /// Opening contexts is slow, so this many programs in a row share theirs, and find each other's data in the pools.
 pub const SEEDS_PER_RIG: u64 = 100;
+
+type Stir = (In<u32>, InOut<u32>, u32, u32);
+type SwapPairs = (In<[u32; 2]>, Out<[u32; 2]>);
 
 pub struct Rig {
     pub(super) stations: [Station; 2],
@@ -26,8 +30,11 @@ pub(super) struct Station {
     pub(super) lanes: [Lane; 2],
     pub(super) program: Program,
     pub(super) count: Kernel<(Out<u32>, u32, u32)>,
-    pub(super) stir: Kernel<(In<u32>, InOut<u32>, u32, u32)>,
+    pub(super) stir: Kernel<Stir>,
     pub(super) dynamic_stir: Kernel<Dynamic>,
+    pub(super) unchecked_stir: Kernel<Stir, Unchecked>,
+    pub(super) blend: Kernel<Blend>,
+    pub(super) swap_pairs: Kernel<SwapPairs>,
     pub(super) flip: Kernel<(In<u32>, Out<u32>, Local<u32>)>,
     pub(super) images: Option<ImageKernels>,
     /// Launches of `count` that the profile is to show.
@@ -121,6 +128,7 @@ impl Station {
         let program =
             gpu.build_with(include_str!("kernels.cl"), if has_images { "-D IMAGES" } else { "" })?;
         // SAFETY: a work item uses its own element or pixel of each argument, or its group's, or reads by a sampler.
+        // It reads before it writes.
         unsafe {
             let images =
                 || Ok(ImageKernels { paint: program.kernel("paint")?, shift: program.kernel("shift")? });
@@ -132,6 +140,16 @@ impl Station {
                 count: program.kernel("count")?,
                 stir: program.kernel("stir")?,
                 dynamic_stir: program.kernel("stir")?,
+                unchecked_stir: program
+                    .unchecked_kernel("stir")?
+                    .extents(["from", "to"], |grid, _| grid.offset()[0] + grid.global()[0])?,
+                blend: program
+                    .kernel("blend")?
+                    .dimensions(1)
+                    .optional("b")?
+                    .may_alias("a", "to")?
+                    .may_alias("b", "to")?,
+                swap_pairs: program.kernel("swap_pairs")?,
                 flip: program.kernel("flip")?,
                 images: images?,
                 counts_launched: AtomicUsize::new(0),

@@ -4,7 +4,7 @@ use super::{
     Outcome,
     actor::{Actor, Source, Target, note},
 };
-use clinch::{Channels, Edge, Filter, Grid, Image, Rect};
+use clinch::{Channels, Edge, Filter, Grid, Image, Layering, Rect};
 use std::{array, ops::Range};
 
 /// A box in a row-major array.
@@ -124,31 +124,55 @@ impl Actor<'_> {
         if self.station(gpu).images.is_none() {
             return Ok(());
         }
-        let dimensions = self.rng.usize(2..=3);
-        let sides = self.array(len, dimensions);
+        let (dimensions, is_array) = (self.rng.usize(1..=3), self.one_in(3));
+        let sides = if dimensions == 1 { [len, 1, 1] } else { self.array(len, dimensions) };
         let mut model = vec![0; volume(sides)];
-        note!(self, "i = image({:?})", &sides[..dimensions]);
-        if dimensions == 3 {
-            let mut image = gpu.image(sides, Channels::Plain)?;
-            return (0..4).try_for_each(|_| self.move_pixels(&mut image, sides, &mut model, target, source));
+        note!(self, "i = image({:?}), an array: {is_array}", &sides[..dimensions]);
+        let plain = Channels::Plain;
+        match (dimensions, is_array) {
+            (1, _) => return self.only_move(|| gpu.image([len], plain), &mut model, target, source),
+            (2, true) => {
+                return self.only_move(
+                    || gpu.image_array(first::<2>(sides), plain),
+                    &mut model,
+                    target,
+                    source,
+                );
+            }
+            (3, true) => return self.only_move(|| gpu.image_array(sides, plain), &mut model, target, source),
+            (3, false) => return self.only_move(|| gpu.image(sides, plain), &mut model, target, source),
+            _ => {}
         }
-        let mut image = gpu.image(first(sides), Channels::Plain)?;
+        let new = || gpu.image(first(sides), plain);
+        let mut image = new()?;
         (0..4).try_for_each(|_| match self.one_in(3) && !model.is_empty() {
             true => self.compute_pixels(&mut image, &mut model, target, source),
-            false => self.move_pixels(&mut image, sides, &mut model, target, source),
+            false => self.move_pixels(&mut image, new, &mut model, target, source),
         })
     }
 
-    fn move_pixels<const D: usize>(
+    fn only_move<const D: usize, L: Layering>(
         &mut self,
-        image: &mut Image<u32, D>,
-        sides: [usize; 3],
+        new: impl Fn() -> clinch::Result<Image<u32, D, L>>,
         model: &mut [u32],
         target: &mut Target<'_>,
         source: Source<'_>,
     ) -> Outcome {
-        let area = self.any_area(sides);
-        let pending = match self.rng.u8(..7) {
+        let mut image = new()?;
+        (0..4).try_for_each(|_| self.move_pixels(&mut image, &new, model, target, source))
+    }
+
+    /// `new` makes another image like this one.
+    fn move_pixels<const D: usize, L: Layering>(
+        &mut self,
+        image: &mut Image<u32, D, L>,
+        new: impl Fn() -> clinch::Result<Image<u32, D, L>>,
+        model: &mut [u32],
+        target: &mut Target<'_>,
+        source: Source<'_>,
+    ) -> Outcome {
+        let area = self.any_area(array::from_fn(|axis| image.size().get(axis).copied().unwrap_or(1)));
+        let pending = match self.rng.u8(..9) {
             0 | 1 => {
                 note!(self, "i.write_rect({area:?})");
                 let data = self.data(volume(area.size));
@@ -176,9 +200,18 @@ impl Actor<'_> {
                 target.model[to].copy_from_slice(model);
                 pending
             }
+            6 => {
+                let value = self.rng.u32(..);
+                note!(self, "i.fill({value:#x})");
+                image.fill(value).inspect(|_| model.fill(value))?
+            }
+            7 => {
+                note!(self, "i.download");
+                return self.receive(image.download()?, model);
+            }
             _ => {
                 note!(self, "i = a copy of i");
-                let old = std::mem::replace(image, image.context().image(image.size(), Channels::Plain)?);
+                let old = std::mem::replace(image, new()?);
                 image.copy_from(&old)?
             }
         };

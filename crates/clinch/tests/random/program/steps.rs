@@ -4,7 +4,7 @@ use super::{
     Failure, Outcome,
     actor::{Actor, Source, Target, compare, note},
 };
-use clinch::{Context, Pending};
+use clinch::{Context, Error, Pending};
 use std::{mem, sync::mpsc};
 
 /// Runs `step` as a host step and `meanwhile` on this thread, and returns when both are over.
@@ -49,13 +49,18 @@ impl Actor<'_> {
                 _ => inside.write(target, source),
             })
         };
+        let had_closed_gates = self.shared.has_closed_gates();
         note!(self, "a host step, as thread 8");
         beside_a_step(&gpu, step, |step| {
             let Some(behind) = behind else { return Ok(()) };
             let value = self.rng.u32(..);
             note!(self, "{0}.hold_until(that step), {0}.fill({value:#x})", behind.name);
             let filled = behind.device.hold_until(step).and_then(|()| behind.device.fill(value));
-            self.get_past_gates(filled.map(|_| behind.model.fill(value)).map_err(Failure::from))
+            match filled {
+                // The step may have opened them since.
+                Err(Error::WouldDeadlock) if had_closed_gates => self.shared.open_gates(),
+                filled => Ok(filled.map(|_| behind.model.fill(value))?),
+            }
         })
     }
 

@@ -46,6 +46,9 @@ impl Actor<'_> {
         let written = data.as_slice().to_vec();
         let pending = match if self.one_in(4) { view.try_write(data)? } else { Attempt::Full(data) } {
             Attempt::Accepted(pending) => pending,
+            Attempt::Full(data) if self.one_in(5) => {
+                pollster::block_on(view.write_when_ready(data)).map_err(Error::from)?
+            }
             Attempt::Full(data) => view.write(data)?,
         };
         model.copy_from_slice(&written);
@@ -62,6 +65,9 @@ impl Actor<'_> {
         note!(self, "{}[{range:?}].download({form})", source.name);
         let junk = || vec![0xdead_beef; range.len()];
         match form {
+            "new" if self.one_in(5) => {
+                self.receive(pollster::block_on(view.download_when_ready())?, expected)
+            }
             "new" => self.receive(view.download()?, expected),
             "try" => match view.try_download()? {
                 Attempt::Accepted(pending) => self.receive(pending, expected),

@@ -20,80 +20,25 @@
 //! # Ok::<(), clinch::Error>(())
 //! ```
 
+mod role;
+mod table;
+
 pub use crate::kernel::ElementType;
+pub use role::Role;
+pub use table::Table;
+
 use crate::{
-    Arguments, Element, Error, Image, Kernel, Pixel, Program, Readable, Result, Sampler, Signature, Writable,
-    kernel::{Declaration, Value, natural_role, sealed},
+    Arguments, Element, Error, Image, Kernel, Layering, Pixel, Position, Program, Readable, Result, Sampler,
+    Signature, Writable,
+    kernel::{Declaration, Key, Value, natural_role, sealed},
 };
 use smallvec::SmallVec;
-use std::fmt;
 
 /// The signature of a kernel that takes [`Args`].
 ///
 /// [`Program::kernel`] gives such a kernel the roles of [`Program::roles`], and [`Program::dynamic_kernel`] any others.
 #[derive(Debug)]
 pub enum Dynamic {}
-
-/// What a kernel does with one parameter: the run-time form of a [`Parameter`](crate::Parameter).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Role {
-    /// See [`In`](crate::In).
-    In(ElementType),
-    /// See [`Out`](crate::Out).
-    Out(ElementType),
-    /// See [`InOut`](crate::InOut).
-    InOut(ElementType),
-    /// See [`Local`](crate::Local).
-    Local(ElementType),
-    /// A scalar, vector or struct that is passed by value.
-    Scalar(ElementType),
-    /// A `read_only` image of this many dimensions.
-    InImage(usize),
-    /// A `write_only` image of this many dimensions.
-    OutImage(usize),
-    /// A `sampler_t`.
-    Sampler,
-}
-
-impl Role {
-    pub(crate) fn element_size(self) -> usize {
-        match self {
-            Self::In(element) | Self::Out(element) | Self::InOut(element) => element.size(),
-            Self::Local(element) | Self::Scalar(element) => element.size(),
-            Self::InImage(_) | Self::OutImage(_) | Self::Sampler => 1,
-        }
-    }
-
-    /// Whether an argument that is good for `offered` can be passed.
-    fn accepts(self, offered: Self, value: &Value<'_>) -> bool {
-        use Role::*;
-        let bytes = ElementType::of::<u8>();
-        match (self, offered) {
-            (In(wanted), In(given) | InOut(given)) | (Out(wanted) | InOut(wanted), InOut(given)) => {
-                given == bytes || wanted.fits(given)
-            }
-            (Scalar(wanted), Scalar(given)) => wanted.fits(given) && value.bytes().len() == wanted.size(),
-            (InImage(wanted), OutImage(given)) => wanted == given,
-            (Local(_), Local(_)) => true,
-            _ => self == offered,
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::In(element) => write!(f, "a buffer of {element} to read"),
-            Self::Out(element) | Self::InOut(element) => write!(f, "a buffer of {element} to write"),
-            Self::Local(_) => write!(f, "local memory"),
-            Self::Scalar(element) => write!(f, "{element} by value"),
-            Self::InImage(dimensions) => write!(f, "a {dimensions}D image to read"),
-            Self::OutImage(dimensions) => write!(f, "a {dimensions}D image to write"),
-            Self::Sampler => write!(f, "a sampler"),
-        }
-    }
-}
 
 impl Program {
     /// What the driver's information says about a kernel's parameters. A pointer to `const` is [`Role::In`] and any
@@ -130,6 +75,7 @@ crate::debug!([] Args<'_>, |args| roles: args.entries.iter().map(|(role, _)| rol
 enum Entry<'a> {
     Borrowed(Value<'a>),
     Scalar(SmallVec<[u8; 16]>),
+    SameAs(Box<str>),
 }
 
 impl Entry<'_> {
@@ -137,6 +83,7 @@ impl Entry<'_> {
         match self {
             Self::Borrowed(value) => value.clone(),
             Self::Scalar(bytes) => Value::Scalar(bytes),
+            Self::SameAs(name) => Value::SameAs(Key::Name(name)),
         }
     }
 }
@@ -162,6 +109,20 @@ impl<'a> Args<'a> {
         self.add(Role::InOut(ElementType::of::<M::Item>()), Entry::Borrowed(Value::Buffer(M::region(memory))))
     }
 
+    /// Adds a null pointer, for a parameter that is [optional](Kernel::optional).
+    pub fn null(&mut self) -> &mut Self {
+        self.add(Role::In(ElementType::of::<u8>()), Entry::Borrowed(Value::Null))
+    }
+
+    /// Adds the buffer that is passed for another parameter, as [`SameAs`](crate::SameAs) does.
+    pub fn same_as(&mut self, other: impl Position) -> &mut Self {
+        let entry = match other.key() {
+            Key::Index(index) => Entry::Borrowed(Value::SameAs(Key::Index(index))),
+            Key::Name(name) => Entry::SameAs(name.into()),
+        };
+        self.add(Role::In(ElementType::of::<u8>()), entry)
+    }
+
     /// Adds a scalar, vector or struct.
     pub fn scalar<T: Element>(&mut self, value: T) -> &mut Self {
         self.add(Role::Scalar(ElementType::of::<T>()), Entry::Scalar(bytemuck::bytes_of(&value).into()))
@@ -178,13 +139,24 @@ impl<'a> Args<'a> {
     }
 
     /// Adds an image that the kernel reads.
-    pub fn image<P: Pixel, const D: usize>(&mut self, image: &'a Image<P, D>) -> &mut Self {
-        self.add(Role::InImage(D), Entry::Borrowed(Value::image(image)))
+    pub fn image<P: Pixel, const D: usize>(&mut self, image: &'a Image<P, D, impl Layering>) -> &mut Self {
+        self.add_image(Role::InImage(D), image)
     }
 
     /// Adds an image that the kernel may write.
-    pub fn image_mut<P: Pixel, const D: usize>(&mut self, image: &'a mut Image<P, D>) -> &mut Self {
-        self.add(Role::OutImage(D), Entry::Borrowed(Value::image(image)))
+    pub fn image_mut<P: Pixel, const D: usize>(
+        &mut self,
+        image: &'a mut Image<P, D, impl Layering>,
+    ) -> &mut Self {
+        self.add_image(Role::OutImage(D), image)
+    }
+
+    fn add_image<P: Pixel, const D: usize, L: Layering>(
+        &mut self,
+        role: Role,
+        image: &'a Image<P, D, L>,
+    ) -> &mut Self {
+        self.add(role.layered::<L>(), Entry::Borrowed(Value::image(image)))
     }
 
     /// Adds a sampler.
@@ -225,7 +197,7 @@ impl sealed::Arguments<Dynamic> for Args<'_> {
     }
 }
 
-/// What a rule for an [extent](Kernel::extent) learns of a [`Dynamic`] kernel's arguments.
+/// What a rule for an [extent](Kernel::extents) learns of a [`Dynamic`] kernel's arguments.
 #[derive(Clone, Debug)]
 pub struct Summary(Vec<(usize, SmallVec<[u8; 16]>)>);
 
