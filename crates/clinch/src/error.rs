@@ -220,8 +220,8 @@ pub enum Error {
     },
 }
 
-/// The error of a call that took host memory and did not start its transfer, with that memory. `?` turns it into the
-/// plain [`Error`].
+/// The error of [`upload_or_give_back`](crate::Context::upload_or_give_back), with the host memory that it took.
+// There must be no `From` for `Error`: with a second source, `?` could no longer infer the error type of a closure.
 #[derive(thiserror::Error)]
 #[error("{error}")]
 #[non_exhaustive]
@@ -236,17 +236,16 @@ impl<H> Refused<H> {
     pub(crate) fn new(error: Error, data: H) -> Self {
         Self { error, data }
     }
+
+    /// Drops the memory.
+    pub(crate) fn into_error(self) -> Error {
+        self.error
+    }
 }
 
 impl<H> fmt::Debug for Refused<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.error, f)
-    }
-}
-
-impl<H> From<Refused<H>> for Error {
-    fn from(refused: Refused<H>) -> Self {
-        refused.error
     }
 }
 

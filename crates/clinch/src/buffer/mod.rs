@@ -77,7 +77,7 @@ impl Context {
 
     /// Like [`upload`](Self::upload), with a future that gives the host memory back for reuse.
     pub fn upload_returning<H: HostSource>(&self, data: H) -> Result<(Buffer<H::Item>, Pending<H>)> {
-        Ok(self.start_upload(data)?)
+        self.start_upload(data).map_err(Refused::into_error)
     }
 
     /// Like [`upload`](Self::upload), but an error comes with `data`, so that it can be tried again or elsewhere.
@@ -93,11 +93,10 @@ impl Context {
         self.start_upload(data).map(|(buffer, _)| buffer)
     }
 
-    /// Awaits [room](Self::ready), and then does what [`upload_or_give_back`](Self::upload_or_give_back) does. Like
-    /// every `_when_ready` form, it has done nothing until it ends, and so can be dropped at any time.
-    pub async fn upload_when_ready<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>, Refused<H>> {
-        let bytes = size_of_val(data.as_slice());
-        self.when_ready_with(bytes, data, |data| self.upload_or_give_back(data)).await
+    /// Awaits [room](Self::ready), and then does what [`upload`](Self::upload) does. Like every `_when_ready` form, it has
+    /// done nothing until it ends, and so can be dropped at any time.
+    pub async fn upload_when_ready<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>> {
+        self.when_ready(size_of_val(data.as_slice()), || self.upload(data)).await
     }
 
     #[allow(clippy::type_complexity, reason = "it is the pair of `upload_returning`")]

@@ -170,7 +170,7 @@ impl<T: Element> DeviceSlice<T> {
             (true, true) => touched.overwritten(),
             (true, false) => touched.updated(),
         };
-        Ok(lent.transfer(access, shape)?)
+        lent.transfer(access, shape)
     }
 
     /// Copies the rectangle `from` of `source` to the rectangle `to` here.

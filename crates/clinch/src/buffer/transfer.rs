@@ -2,8 +2,7 @@
 
 use super::DeviceSlice;
 use crate::{
-    Attempt, Context, Element, Error, HostSource, HostTarget, Image, Layering, Pending, Pixel, Refused,
-    Result,
+    Attempt, Element, Error, HostSource, HostTarget, Image, Layering, Pending, Pixel, Refused, Result,
     driver::Shape,
     memory::{Lent, Operand, Region, SMALL_TRANSFER},
 };
@@ -19,10 +18,6 @@ impl<'a> Side<'a> {
         Self { shape: Shape::Linear(region.bytes.start), region }
     }
 
-    fn context(&self) -> &'a Context {
-        &self.region.object.context
-    }
-
     fn bytes(&self) -> usize {
         self.region.bytes.len()
     }
@@ -30,21 +25,19 @@ impl<'a> Side<'a> {
     pub(super) fn upload<H: HostSource>(&self, lent: Lent<H>) -> Result<Pending<H>, Refused<H>> {
         let size = size_of::<H::Item>();
         match Error::unless_equal(lent.span.len() / size, self.bytes() / size) {
-            Ok(()) => lent.transfer(self.region.overwritten(), self.shape),
+            Ok(()) => lent.transfer_or_give_back(self.region.overwritten(), self.shape),
             Err(error) => Err(lent.refuse(error)),
         }
     }
 
-    fn download_into<H: HostSource>(&self, lent: Lent<H>) -> Result<Pending<H>, Refused<H>> {
+    fn download_into<H: HostSource>(&self, lent: Lent<H>) -> Result<Pending<H>> {
         let size = size_of::<H::Item>();
-        match Error::unless_equal(self.bytes() / size, lent.span.len() / size) {
-            Ok(()) => lent.transfer(self.region.read(), self.shape),
-            Err(error) => Err(lent.refuse(error)),
-        }
+        Error::unless_equal(self.bytes() / size, lent.span.len() / size)?;
+        lent.transfer(self.region.read(), self.shape)
     }
 
     pub(super) fn download<T: Element>(&self) -> Result<Pending<Vec<T>>> {
-        Ok(self.download_into(Lent::fresh(self.bytes() / size_of::<T>())?)?)
+        self.download_into(Lent::fresh(self.bytes() / size_of::<T>())?)
     }
 }
 
@@ -60,7 +53,7 @@ macro_rules! transfers {
         impl<$($generics)*> $type {
             /// Uploads `data`, which must have this length. It returns at once, and the future gives `data` back.
             pub fn write<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Pending<H>> {
-                Ok(self.side().upload(Lent::source(data))?)
+                self.side().upload(Lent::source(data)).map_err(Refused::into_error)
             }
 
             /// Like [`write`](Self::write), but gives `data` back instead of waiting for room.
@@ -68,13 +61,9 @@ macro_rules! transfers {
                 self.context().clone().attempt(self.side().bytes(), data, |data| self.write(data))
             }
 
-            /// Awaits [room](Context::ready), and then does what [`write`](Self::write) does.
-            pub async fn write_when_ready<H: HostSource<Item = T>>(
-                &mut self,
-                data: H,
-            ) -> Result<Pending<H>, Refused<H>> {
-                let side = self.side();
-                side.context().when_ready_with(side.bytes(), data, |data| side.upload(Lent::source(data))).await
+            /// Awaits [room](crate::Context::ready), and then does what [`write`](Self::write) does.
+            pub async fn write_when_ready<H: HostSource<Item = T>>(&mut self, data: H) -> Result<Pending<H>> {
+                self.context().clone().when_ready(self.side().bytes(), || self.write(data)).await
             }
 
             /// Uploads what a host step, or a download from any context, is going to give. Later commands on this
@@ -102,7 +91,7 @@ macro_rules! transfers {
                 self.context().attempt(self.side().bytes(), (), |()| self.download())
             }
 
-            /// Awaits [room](Context::ready), and then does what [`download`](Self::download) does.
+            /// Awaits [room](crate::Context::ready), and then does what [`download`](Self::download) does.
             pub async fn download_when_ready(&self) -> Result<Pending<Vec<T>>> {
                 self.context().when_ready(self.side().bytes(), || self.download()).await
             }
@@ -110,7 +99,7 @@ macro_rules! transfers {
             /// Downloads the elements into `target`, which must have this length. It returns at once, and the future
             /// gives `target` back.
             pub fn download_into<H: HostTarget<Item = T>>(&self, target: H) -> Result<Pending<H>> {
-                Ok(self.side().download_into(Lent::target(target))?)
+                self.side().download_into(Lent::target(target))
             }
 
             /// Like [`download_into`](Self::download_into), but gives `target` back instead of waiting for room.
@@ -118,14 +107,9 @@ macro_rules! transfers {
                 self.context().attempt(self.side().bytes(), target, |target| self.download_into(target))
             }
 
-            /// Awaits [room](Context::ready), and then does what [`download_into`](Self::download_into) does.
-            pub async fn download_into_when_ready<H: HostTarget<Item = T>>(
-                &self,
-                target: H,
-            ) -> Result<Pending<H>, Refused<H>> {
-                let side = self.side();
-                let download = |target| side.download_into(Lent::target(target));
-                side.context().when_ready_with(side.bytes(), target, download).await
+            /// Awaits [room](crate::Context::ready), and then does what [`download_into`](Self::download_into) does.
+            pub async fn download_into_when_ready<H: HostTarget<Item = T>>(&self, target: H) -> Result<Pending<H>> {
+                self.context().when_ready(self.side().bytes(), || self.download_into(target)).await
             }
 
             /// Downloads the elements and waits for them.

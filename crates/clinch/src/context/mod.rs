@@ -9,7 +9,7 @@ pub use builder::ContextBuilder;
 pub use lane::Lane;
 
 use crate::{
-    Counters, Device, Element, Error, Pending, Pinned, Refused, Result, Timing,
+    Counters, Device, Element, Error, Pending, Pinned, Result, Timing,
     driver::process,
     schedule::{Caller, Dependencies, Dependency, Listener, without_waiting},
 };
@@ -151,19 +151,6 @@ impl Context {
     pub(crate) async fn when_ready<T>(&self, bytes: usize, call: impl FnOnce() -> Result<T>) -> Result<T> {
         self.ready_for(bytes).await?;
         without_waiting(call)
-    }
-
-    /// Like `when_ready`, for a call that takes host memory.
-    pub(crate) async fn when_ready_with<H, T>(
-        &self,
-        bytes: usize,
-        data: H,
-        call: impl FnOnce(H) -> Result<T, Refused<H>>,
-    ) -> Result<T, Refused<H>> {
-        match self.ready_for(bytes).await {
-            Ok(()) => without_waiting(|| call(data)),
-            Err(error) => Err(Refused::new(error, data)),
-        }
     }
 
     /// The common part of the `try_` forms.

@@ -194,13 +194,13 @@ impl<P: Pixel, const D: usize, L: Layering> Image<P, D, L> {
         let (shape, lent) = (self.shape(origin, size)?, Lent::source(data));
         Error::unless_equal(lent.span.len() / size_of::<P>(), size.iter().product())?;
         let access = if size == self.size() { self.pixels().overwritten() } else { self.pixels().updated() };
-        Ok(lent.transfer(access, shape)?)
+        lent.transfer(access, shape)
     }
 
     /// Downloads `size` pixels from `origin` into a new vector.
     pub fn download_rect(&self, origin: [usize; D], size: [usize; D]) -> Result<Pending<Vec<P>>> {
         let shape = self.shape(origin, size)?;
-        Ok(Lent::fresh(size.iter().product())?.transfer(self.pixels().read(), shape)?)
+        Lent::fresh(size.iter().product())?.transfer(self.pixels().read(), shape)
     }
 
     fn shape(&self, origin: [usize; D], size: [usize; D]) -> Result<Shape> {

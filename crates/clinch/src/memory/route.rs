@@ -138,7 +138,15 @@ impl<H: HostSource> Drop for Awaited<H> {
 
 impl<H: HostSource> Lent<H> {
     /// Moves the owner's memory to or from the object of `access`. The future gives the owner back.
-    pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>, Refused<H>> {
+    pub(crate) fn transfer(self, access: Use<'_>, shape: Shape) -> Result<Pending<H>> {
+        self.transfer_or_give_back(access, shape).map_err(Refused::into_error)
+    }
+
+    pub(crate) fn transfer_or_give_back(
+        self,
+        access: Use<'_>,
+        shape: Shape,
+    ) -> Result<Pending<H>, Refused<H>> {
         let core = &access.object.context.core;
         let (span, (slot, payload)) = (self.span, self.share(&core.scheduler));
         match core.transfer(access, shape, span, Owner::Command(payload)) {

@@ -132,3 +132,15 @@ fn debug_shows_the_message() -> Result<()> {
     }
     Ok(())
 }
+
+/// This stops compiling if anything else can be converted into an `Error`, and so would the programs of users.
+#[test]
+fn a_closure_needs_no_annotation_of_its_error() -> Result<()> {
+    let gpu = Context::new()?;
+    let round_trip = std::thread::spawn(move || {
+        let values = gpu.upload(ramp(3))?.to_vec()?;
+        Ok(values)
+    });
+    assert_eq!(round_trip.join().unwrap()?, ramp(3));
+    Ok(())
+}

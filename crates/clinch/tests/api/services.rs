@@ -55,29 +55,24 @@ fn awaiting_room_does_not_block_and_does_nothing_until_it_ends() -> Result<()> {
 }
 
 #[test]
-fn a_refused_transfer_gives_its_memory_back() -> Result<()> {
+fn a_refused_upload_gives_its_memory_back() -> Result<()> {
     for share_host_memory in [false, true] {
         let limits = Context::builder().memory_limit(8 << 20).max_commands_in_flight(1);
         let gpu = limits.share_host_memory(share_host_memory).open()?;
-        let (mut buffer, data) = (gpu.buffer::<i32>(LARGE)?, ramp(LARGE));
+        let (filler, data) = (gpu.buffer::<i32>(LARGE)?, ramp(LARGE));
         let address = data.as_ptr();
         let full = gpu.upload_or_give_back(data).unwrap_err();
         assert!(matches!(full.error, Error::DeviceFull { .. }), "{full}");
-        let short = pollster::block_on(buffer.slice_mut(1..)?.write_when_ready(full.data)).unwrap_err();
-        assert!(matches!(short.error, Error::LengthMismatch { .. }), "{short}");
+        drop(filler);
 
-        let (gate, opened) = gpu.gate();
-        buffer.hold_until(&opened)?;
-        let gated = pollster::block_on(gpu.upload_when_ready(short.data)).unwrap_err();
-        let small = gpu.upload_or_give_back(ramp(SMALL)).unwrap_err();
-        assert!(
-            matches!((&gated.error, &small.error), (Error::WouldDeadlock, Error::WouldDeadlock)),
-            "{gated} {small}"
-        );
-        gate.fail("no");
-        let failed = pollster::block_on(buffer.download_into_when_ready(gated.data)).unwrap_err();
-        assert!(matches!(failed.error, Error::DependencyFailed { .. }), "{failed}");
-        assert!(failed.data.as_ptr() == address && failed.data == ramp(LARGE) && small.data == ramp(SMALL));
+        // These are refused later, when the memory has already been handed to the command.
+        let (mut held, (gate, opened)) = (gpu.buffer::<i32>(1)?, gpu.gate());
+        held.hold_until(&opened)?;
+        let [large, small] = [full.data, ramp(SMALL)].map(|data| gpu.upload_or_give_back(data).unwrap_err());
+        assert!(matches!([&large.error, &small.error], [Error::WouldDeadlock, Error::WouldDeadlock]));
+        assert!(large.data.as_ptr() == address && small.data == ramp(SMALL));
+        gate.open();
+        assert!(gpu.upload_or_give_back(large.data).unwrap().to_vec()? == ramp(LARGE));
     }
     Ok(())
 }

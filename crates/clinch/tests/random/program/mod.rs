@@ -243,7 +243,7 @@ impl Program<'_> {
             _ => {
                 note!(actor, "{name} = context {index}: upload({len})");
                 match actor.one_in(5) {
-                    true => pollster::block_on(gpu.upload_when_ready(model.clone())).map_err(Error::from),
+                    true => pollster::block_on(gpu.upload_when_ready(model.clone())),
                     false => gpu.upload(model.clone()),
                 }
             }

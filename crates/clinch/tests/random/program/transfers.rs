@@ -46,9 +46,7 @@ impl Actor<'_> {
         let written = data.as_slice().to_vec();
         let pending = match if self.one_in(4) { view.try_write(data)? } else { Attempt::Full(data) } {
             Attempt::Accepted(pending) => pending,
-            Attempt::Full(data) if self.one_in(5) => {
-                pollster::block_on(view.write_when_ready(data)).map_err(Error::from)?
-            }
+            Attempt::Full(data) if self.one_in(5) => pollster::block_on(view.write_when_ready(data))?,
             Attempt::Full(data) => view.write(data)?,
         };
         model.copy_from_slice(&written);
