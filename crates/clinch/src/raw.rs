@@ -194,8 +194,8 @@ impl Device {
 }
 
 impl Program {
-    /// The `cl_program`, which lives at least as long as this value. It stays clinch's, so do not release it or build it
-    /// again.
+    /// The `cl_program`, which lives at least as long as this value. It stays clinch's, so do not release it or build
+    /// it again.
     pub fn as_raw(&self) -> *mut c_void {
         self.raw().raw()
     }

@@ -93,8 +93,8 @@ impl Context {
         self.start_upload(data).map(|(buffer, _)| buffer)
     }
 
-    /// Awaits [room](Self::ready), and then does what [`upload`](Self::upload) does. Like every `_when_ready` form, it has
-    /// done nothing until it ends, and so can be dropped at any time.
+    /// Awaits [room](Self::ready), and then does what [`upload`](Self::upload) does. Like every `_when_ready` form, it
+    /// has done nothing until it ends, and so can be dropped at any time.
     pub async fn upload_when_ready<H: HostSource>(&self, data: H) -> Result<Buffer<H::Item>> {
         self.when_ready(size_of_val(data.as_slice()), || self.upload(data)).await
     }

@@ -52,8 +52,9 @@ impl ContextBuilder {
         Self { device: Some(device.clone()), ..self }
     }
 
-    /// Tests each launch against its [declaration](crate::Program::kernel), and gives [`Error::Breach`](crate::Error::Breach)
-    /// for a kernel that breaks it. Every command also gets an event, so that a failure names its command.
+    /// Tests each launch against its [declaration](crate::Program::kernel), and gives
+    /// [`Error::Breach`](crate::Error::Breach) for a kernel that breaks it. Every command also gets an event, so that a
+    /// failure names its command.
     ///
     /// A kernel then runs at least twice, on copies of its buffers that go through the host. That is slow, so this is
     /// for tests, and off unless `CLINCH_CHECKED` is 1.
@@ -62,7 +63,7 @@ impl ContextBuilder {
     }
 
     /// Records when each command ran, for [`Context::take_timings`]. This makes a launch two to three times as
-    /// dear, and is off by default.
+    /// expensive, and is off by default.
     pub fn profiling(self, profiling: bool) -> Self {
         Self { profiling, ..self }
     }

@@ -4,8 +4,8 @@
 //! gives [`Error::Forked`], and dropped objects are leaked.
 //!
 //! `exit` runs the driver's destructors while other threads go on. A thread that is inside the driver then or copies
-//! its pinned memory, or a command that it is running, crashes or hangs the process. So an exit handler runs first: it stops other threads
-//! from entering the driver, and waits for those inside and for the commands on every queue.
+//! its pinned memory, or a command that it is running, crashes or hangs the process. So an exit handler runs first: it
+//! stops other threads from entering the driver, and waits for those inside and for the commands on every queue.
 
 use super::queue;
 use crate::{Error, Result};

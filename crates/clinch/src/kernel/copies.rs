@@ -1,7 +1,8 @@
 //! Launching on temporary copies of some arguments.
 //!
 //! A kernel takes a memory object and no offset, so a range that starts later needs a sub-buffer. Where there can be
-//! none, as for a range that does not start at the device's alignment, the range is copied out before the launch, and back after it.
+//! none, as for a range that does not start at the device's alignment, the range is copied out before the launch, and
+//! back after it.
 
 use super::{
     admission::Alias,

@@ -64,7 +64,7 @@ impl Core {
     /// Sends a small transfer through one pinned block.
     fn bounce(&self, transfer: Transfer, owner: Payload) -> Result<(Transfer, Payload)> {
         let (direction, host) = (transfer.direction, transfer.host);
-        // A few sizes only, because a new pinned block is dear.
+        // A few sizes only, because a new pinned block is expensive.
         let block = self.pinned.take(host.len().next_power_of_two().max(4096))?;
         // SAFETY: the payload keeps the block until the command is over.
         let pinned = unsafe { block.span(host.len()) };

@@ -37,7 +37,8 @@ struct Built {
 }
 
 impl Context {
-    /// Builds OpenCL C source, or loads the result of an earlier build from the [disk cache](crate::ContextBuilder::cache_dir).
+    /// Builds OpenCL C source, or loads the result of an earlier build from the [disk
+    /// cache](crate::ContextBuilder::cache_dir).
     pub fn build(&self, source: &str) -> Result<Program> {
         self.build_with(source, "")
     }

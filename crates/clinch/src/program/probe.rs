@@ -227,7 +227,8 @@ fn call(name: &str, kernel: &str, arguments: &[ArgumentInfo]) -> String {
     let (mut parameters, mut passed) = (Vec::new(), Vec::new());
     for (index, argument) in arguments.iter().enumerate() {
         let spelled = &argument.type_name;
-        // Before version 8, clang puts the result of `__typeof__` in private memory, so that is only for such types as arrays.
+        // Before version 8, clang puts the result of `__typeof__` in private memory, so that is only for such types as
+        // arrays.
         let pointee = if spelled.contains(['[', '(', '*']) {
             format!("__typeof__({spelled})")
         } else {

@@ -1,6 +1,6 @@
 //! One in-order queue: putting commands in, and learning which have finished.
 //!
-//! Events are dear, so most commands get none. When somebody needs to know about such a command, a marker
+//! Events are expensive, so most commands get none. When somebody needs to know about such a command, a marker
 //! behind it stands in.
 
 use super::{

@@ -50,8 +50,8 @@ impl Junk {
     const PERIOD: usize = 251;
 
     /// The byte at a position in the copy of an argument. It differs between arguments, so that copying one margin into
-    /// another shows. It is never 0 or 255, which kernels often write, and as a float's top byte it gives a small number,
-    /// which arithmetic changes.
+    /// another shows. It is never 0 or 255, which kernels often write, and as a float's top byte it gives a small
+    /// number, which arithmetic changes.
     fn at(self, argument: usize, position: usize) -> u8 {
         let step = position % Self::PERIOD;
         let first = step * step / 7 + step + 5 * argument;

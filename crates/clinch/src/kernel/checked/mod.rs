@@ -5,8 +5,8 @@
 //! each run, what it may not write must be as it was.
 //!
 //! One run cannot show that all of an `Out` was written, because the kernel may have written bytes that equal the junk.
-//! So it runs again with other junk, and the [results](outcomes) must be the same. Only then are they copied to the real
-//! buffers.
+//! So it runs again with other junk, and the [results](outcomes) must be the same. Only then are they copied to the
+//! real buffers.
 
 mod guarded;
 mod outcomes;
