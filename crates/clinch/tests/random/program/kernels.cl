@@ -15,8 +15,8 @@ kernel void stir(global const uint *from, global uint *to, uint salt, uint delay
     to[i] = (to[i] * 3) ^ from[i] ^ salt;
 }
 
-// It has no `const`, any of its buffers may be the same, and `b` may be null.
-kernel void blend(global uint *a, global uint *b, global uint *to, uint salt, uint delay) {
+// Any of its buffers may be the same, and `b` may be null. Without `const`, `clinch check` would take all for written.
+kernel void blend(global const uint *a, global const uint *b, global uint *to, uint salt, uint delay) {
     dawdle(delay);
     size_t i = get_global_id(0);
     to[i] = a[i] * 5 + (b ? b[i] : salt);
