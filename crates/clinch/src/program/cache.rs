@@ -15,7 +15,7 @@ use std::{
 };
 
 /// Part of every key. Change it with `Entry`, and the old entries are evicted in time.
-const FORMAT: &str = "clinch program 4";
+const FORMAT: &str = "clinch program 5";
 const SUFFIX: &str = ".clinch";
 
 /// By kernel name. Drivers drop argument information from binaries, and never give sizes, so both are kept beside them.

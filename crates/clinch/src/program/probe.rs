@@ -96,7 +96,6 @@ fn build_what_compiles(
             (built, _) => return built.map(Some),
         };
         let errors = || log.lines().filter(|line| line.contains("error"));
-        let line_of = |error: &str| error.split(':').find_map(|field| field.parse().ok());
         let mut has_error = (FIRST_LINE..).zip(real_lines).map(|(given, real)| {
             errors().any(|error| {
                 error.contains(&given.to_string()) || line_of(error).is_some_and(|line| real.contains(&line))
@@ -105,6 +104,14 @@ fn build_what_compiles(
         questions.retain(|_| has_error.next() == Some(false));
     }
     Ok(None)
+}
+
+/// The line that a message like `FILE:LINE:COLUMN: text` is about. On Intel's runtime the file's name is a number too.
+fn line_of(message: &str) -> Option<usize> {
+    let fields: Vec<_> = message.split(':').map(|field| field.parse().ok()).collect();
+    fields
+        .windows(3)
+        .find_map(|fields| if let [line @ Some(_), Some(_), None] = fields { *line } else { None })
 }
 
 fn type_to_measure(argument: &ArgumentInfo) -> Option<&str> {
@@ -255,4 +262,15 @@ fn call(name: &str, kernel: &str, arguments: &[ArgumentInfo]) -> String {
         parameters.join(", "),
         passed.join(", ")
     )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_line_of_an_error_is_found_in_each_drivers_log() {
+        let messages =
+            ["<kernel>:12:3: error: no", "96:12:3: error: no", "error: /tmp/a.cl:12:3: see b.h:4:5: no"];
+        assert_eq!(messages.map(super::line_of), [Some(12); 3]);
+        assert_eq!(super::line_of("3 errors generated."), None);
+    }
 }
