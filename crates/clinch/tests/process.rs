@@ -23,7 +23,7 @@ const CASES: &[(&str, Case, usize)] = &[
     ("returning after a close that is not awaited", return_after_close, 4),
     ("exiting with work in flight", exit_with_work_in_flight, 4),
     ("exiting while another thread submits", exit_beside_a_busy_thread, 3),
-    ("exiting from a host step", exit_from_a_step, 3),
+    ("exiting from a host step", exit_from_a_step, 6),
     ("exiting while large transfers are staged", exit_while_staging, 4),
     #[cfg(unix)]
     ("using the library in an exit handler", use_in_an_exit_handler, 1),

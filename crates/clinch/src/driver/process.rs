@@ -130,9 +130,14 @@ fn first_call_of_thread() -> &'static Counter {
     }
     let counter = &INSIDE[number % INSIDE.len()];
     COUNTER.set(Some(counter));
+    this_thread_may_exit();
+    counter
+}
+
+/// Call this on a thread before it runs the program's code, so that it has a [`ThreadEnd`] if that calls `exit`.
+pub(crate) fn this_thread_may_exit() {
     // This fails only on a thread that is already ending.
     let _ = THREAD_END.try_with(|_| ());
-    counter
 }
 
 /// Exit handlers run newest first, and a driver registers destructors whenever it first needs a part of its

@@ -5,7 +5,7 @@
 //! in any way. The exception is a step that it started, since those never wait for it in turn.
 
 use super::{Caller, Command, Completer, Dependencies, Scheduler, Ticket, Work, catch, workers::host_steps};
-use crate::Result;
+use crate::{Result, driver::process};
 use std::{
     collections::HashMap,
     sync::{
@@ -44,7 +44,10 @@ impl Step {
 
     pub(super) fn start(self, completer: Completer) {
         let Self { id: StepId { number, depth, .. }, body } = self;
-        let run = move || Caller::Step { number, depth }.run(body);
+        let run = move || {
+            process::this_thread_may_exit();
+            Caller::Step { number, depth }.run(body)
+        };
         host_steps(depth).run(move || completer.finish(catch(run).and_then(|ran| ran)));
     }
 }
