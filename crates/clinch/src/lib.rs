@@ -65,7 +65,7 @@ pub use gate::Gate;
 pub use image::{Channels, Edge, Filter, Image, Layered, Layering, Pixel, Sampler, Single};
 pub use kernel::{
     Argument, Arguments, AssumeIn, Checked, Grid, In, InImage, InOut, InOutImage, Kernel, Local, Out,
-    OutImage, Parameter, Position, SameAs, Signature, Unchecked,
+    OutImage, Parameter, Position, SameAs, Signature, Unchecked, UncheckedLauncher,
 };
 pub use memory::{Element, HostSource, HostTarget, Pinned, Readable, Writable};
 pub use meter::{Counters, Timing};

@@ -25,7 +25,8 @@ pub use signature::{
 pub use value::Value;
 
 use crate::{Attempt, Context, Error, Lane, Pending, Program, Result, dynamic::Role};
-use std::{marker::PhantomData, sync::Arc};
+use bytemuck::TransparentWrapper;
+use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
 /// Marks a [`Kernel`] whose extents are checked at each launch, which is therefore safe.
 #[derive(Debug)]
@@ -200,18 +201,6 @@ impl<S: Signature> Kernel<S, Unchecked> {
         self.submit(grid.into(), &arguments, false)
     }
 
-    /// Like `launch`, but does nothing instead of waiting for room.
-    ///
-    /// # Safety
-    /// As for `launch`.
-    pub unsafe fn try_launch(
-        &self,
-        grid: impl Into<Grid>,
-        arguments: impl Arguments<S>,
-    ) -> Result<Attempt<Pending<()>>> {
-        self.context().attempt(0, (), |()| self.submit(grid.into(), &arguments, false))
-    }
-
     /// Awaits [room](Context::ready), and then does what `launch` does.
     ///
     /// # Safety
@@ -222,5 +211,35 @@ impl<S: Signature> Kernel<S, Unchecked> {
         arguments: impl Arguments<S>,
     ) -> Result<Pending<()>> {
         self.context().when_ready(0, || self.submit(grid.into(), &arguments, false)).await
+    }
+}
+
+/// Gives an [`Unchecked`] kernel, which dereferences to it, its `try_launch`.
+// As a second method of that name on `Kernel`, it would make the path `Kernel::try_launch` ambiguous.
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
+pub struct UncheckedLauncher<S>(Kernel<S, Unchecked>);
+
+crate::debug!([S] UncheckedLauncher<S>, |launcher| name: launcher.0.name());
+
+impl<S> Deref for Kernel<S, Unchecked> {
+    type Target = UncheckedLauncher<S>;
+
+    fn deref(&self) -> &Self::Target {
+        UncheckedLauncher::wrap_ref(self)
+    }
+}
+
+impl<S: Signature> UncheckedLauncher<S> {
+    /// Like the kernel's `launch`, but does nothing instead of waiting for room.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub unsafe fn try_launch(
+        &self,
+        grid: impl Into<Grid>,
+        arguments: impl Arguments<S>,
+    ) -> Result<Attempt<Pending<()>>> {
+        self.0.context().attempt(0, (), |()| self.0.submit(grid.into(), &arguments, false))
     }
 }

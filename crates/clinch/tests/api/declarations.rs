@@ -334,3 +334,13 @@ fn a_kernel_says_what_it_needs_of_the_device() -> Result<()> {
     assert!(kernel.max_group_size() <= gpu.device().max_group_size());
     Ok(())
 }
+
+#[test]
+fn methods_of_a_checked_kernel_can_be_named_by_their_paths() -> Result<()> {
+    let rig = Rig::new()?;
+    let (set, mut buffer) = (Kernel::dimensions(rig.set, 1), rig.gpu.buffer(2)?);
+    assert!(matches!(Kernel::try_launch(&set, 2, (&mut buffer, 1))?, Attempt::Accepted(_)));
+    let as_a_value = Kernel::try_launch;
+    assert!(matches!(as_a_value(&set, 1, (&mut buffer, 2))?, Attempt::Accepted(_)));
+    buffer.to_vec().map(|values| assert_eq!(values, [2, 1]))
+}
