@@ -1,6 +1,6 @@
 //! Compiling sources one by one, and linking them.
 
-use super::{Program, cache, includes, may_print};
+use super::{ARGUMENT_INFO, Program, cache, includes, may_print};
 use crate::{Context, Error, Result, driver};
 use sha2::{Digest, Sha256};
 use std::sync::Arc;
@@ -78,7 +78,11 @@ impl Context {
             ));
         }
         let raw: Vec<_> = units.iter().map(|unit| &*unit.raw).collect();
-        let raw = driver::Program::link(&self.core.raw, &raw, &options.replace(['\r', '\n', '\t'], " "))?;
+        let mut options = options.replace(['\r', '\n', '\t'], " ");
+        if self.device().info.quirks.links_without_argument_info {
+            options = format!("{ARGUMENT_INFO} {options}");
+        }
+        let raw = driver::Program::link(&self.core.raw, &raw, &options)?;
         Program::unmeasured(self, raw, units.iter().any(|unit| unit.may_print))
     }
 }

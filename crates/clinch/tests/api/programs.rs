@@ -31,6 +31,22 @@ fn units_are_linked_into_several_programs() -> Result<()> {
 }
 
 #[test]
+fn a_linked_kernel_is_compared_with_its_signature() -> Result<()> {
+    let gpu = Context::new()?;
+    let program = gpu.link([&gpu.compile("kernel void set(global int *x) { *x = 1; }", &[], "")?], "")?;
+    // Other drivers are free to keep no information about the arguments.
+    if gpu.device().platform() == "Portable Computing Language" || program.roles("set").is_ok() {
+        assert_error!(
+            program.unchecked_kernel::<(InOut<f32>,)>("set"),
+            Error::Signature { .. },
+            "`x`",
+            "int"
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn mistakes_in_compiling_and_linking_are_errors() -> Result<()> {
     let gpu = Context::new()?;
     assert_error!(
