@@ -13,6 +13,8 @@ use std::sync::{Arc, OnceLock};
 pub(crate) struct Mapping {
     memory: Arc<Memory>,
     mode: MapMode,
+    /// The byte of `memory` at which it starts.
+    pub(crate) offset: usize,
     len: usize,
     address: Arc<OnceLock<Mapped>>,
     pub(crate) command: Arc<Command>,
@@ -37,7 +39,7 @@ impl Mapping {
         if !core.shares_memory && mode != MapMode::Overwrite {
             core.ledger.meter.downloaded.add(len);
         }
-        let mapping = Arc::new(Self { memory, mode, len, address, command });
+        let mapping = Arc::new(Self { memory, mode, offset: region.bytes.start, len, address, command });
         object.add_map(mapping.clone());
         Ok(Some(mapping))
     }

@@ -183,6 +183,20 @@ fn borrowed_memory_is_seen_as_another_type() -> Result<()> {
     })
 }
 
+#[test]
+fn a_cast_range_that_is_misaligned_for_the_host_is_not_mapped() -> Result<()> {
+    let mut bytes = Context::new()?.upload(vec![1_u8; 8])?;
+    assert_error!(
+        bytes.slice_mut(1..5)?.cast_mut::<u32>()?.map_mut(),
+        Error::Invalid { .. },
+        "byte 1",
+        "4 bytes"
+    );
+    assert_eq!(bytes.slice(1..5)?.cast_ref::<u32>()?.to_vec()?, [0x0101_0101]);
+    assert_eq!(*bytes.slice(4..)?.cast_ref::<u32>()?.map()?, [0x0101_0101]);
+    Ok(())
+}
+
 clinch::signature! {
     /// `count` is spelt otherwise in the kernel, and `in` is a keyword in Rust.
     struct Many {
