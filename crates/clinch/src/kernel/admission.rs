@@ -1,7 +1,7 @@
 //! Comparing the arguments of a launch with the kernel's declaration.
 
-use super::{Declaration, Grid, Value};
-use crate::{Error, Result, driver::Memory, dynamic::Role};
+use super::{Declaration, Grid, Value, launch::Operand};
+use crate::{Error, Result, driver::Memory, dynamic::Role, memory::Region, schedule::catch};
 
 /// A parameter that gets the buffer which was passed for another.
 #[derive(Clone, Copy)]
@@ -120,6 +120,35 @@ impl Declaration {
             _ => *needed <= value.len(size),
         };
         needed.filter(fits).map(Some).ok_or_else(|| self.too_short(index, needed, value.len(size)))
+    }
+
+    /// A condition or a rule that looks at an `InOut`'s length can demand more of it than its extent. The kernel may then
+    /// count on that, so checked mode lets it write all of the argument.
+    #[cold]
+    pub(super) fn allow_required_lengths(
+        &self,
+        grid: &Grid,
+        values: &[Value<'_>],
+        default_extents: bool,
+        operands: &mut [Operand<'_>],
+    ) {
+        for Operand { index, region, writes, .. } in operands {
+            let (Role::InOut(_), Some(bytes)) = (self.roles[*index], writes) else { continue };
+            if *bytes == region.bytes.len() {
+                continue;
+            }
+            let mut cut = values.to_vec();
+            cut[*index] = Value::Buffer(Region::new(region.object, 0..*bytes));
+            let fits = |index: usize| {
+                cut[index].region().is_none() || self.extent(index, grid, &cut, default_extents).is_ok()
+            };
+            // The program never passed this length, so a rule that panics on it must not fail the launch.
+            let is_admitted =
+                catch(|| self.ensure_conditions(grid, &cut).is_ok() && (0..cut.len()).all(fits));
+            if !matches!(is_admitted, Ok(true)) {
+                *bytes = region.bytes.len();
+            }
+        }
     }
 
     #[cold]

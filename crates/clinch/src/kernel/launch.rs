@@ -96,6 +96,9 @@ impl Declaration {
                 grid.fitted_if_huge(&device.quirks, self.limits.largest_group, device.largest_group)?;
             launch.local = huge.local().or(launch.local);
         }
+        if core.checker.is_some() {
+            self.allow_required_lengths(grid, values, default_extents, &mut operands);
+        }
         if has_aliases {
             merge_aliases(&mut operands, aliases);
         }

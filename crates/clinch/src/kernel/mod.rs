@@ -70,6 +70,7 @@ impl Program {
     /// A launch is admitted if each argument has at least its extent: by default one element for each work item,
     /// offset included, or else what [`Kernel::extents`] says. Most kernels are also right for one kind of grid only,
     /// which [`Kernel::dimensions`] and [`Kernel::require`] state. Without those, you vouch for the grids too.
+    /// Beyond the extent of an argument that is no `Out`, the kernel may use what a condition on its length ensures.
     ///
     /// [Checked mode](crate::ContextBuilder::checked) tests each launch against this promise.
     pub unsafe fn kernel<S: Signature>(&self, name: &str) -> Result<Kernel<S>> {

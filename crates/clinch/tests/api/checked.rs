@@ -90,6 +90,22 @@ fn an_output_that_is_not_wholly_written_is_caught() -> Result<()> {
 }
 
 #[test]
+fn a_length_that_a_condition_ensures_may_be_written() -> Result<()> {
+    let program = program()?;
+    let shifted = declare::<(InOut<f32>, i32)>(&program, "shifted")?;
+    let mut y = program.context().buffer(4)?;
+    let bounded = shifted.clone().require("room for the shift", |grid, (len, by)| {
+        by >= 0 && grid.items().is_some_and(|items| items + by as usize <= len)
+    });
+    bounded.launch(2, (&mut y, 1))?;
+    assert_eq!(y.to_vec()?, [0.0, 1.0, 1.0, 0.0]);
+
+    let unbounded = shifted.require("no negative shift", |_, (_, by)| by >= 0);
+    assert_breach(unbounded.launch(2, (&mut y, 1)), ("shifted", "`y`", 2), "the extent is 2");
+    Ok(())
+}
+
+#[test]
 fn a_write_beyond_an_extent_is_caught() -> Result<()> {
     let program = program()?;
     let gpu = program.context();
