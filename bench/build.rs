@@ -8,6 +8,7 @@ fn main() {
     };
     c().file("baseline/rows.c").compile("rows");
     c().file("baseline/launches.c").define("main", "launches_main").compile("launches");
+    c().file("baseline/downloads.c").define("main", "downloads_main").compile("downloads");
     c().file("baseline/unit_test.c").define("main", "unit_test_main").compile("unit_test");
     println!("cargo::rustc-link-lib=OpenCL");
     println!("cargo::rerun-if-changed=baseline");

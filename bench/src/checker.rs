@@ -78,7 +78,24 @@ impl Checker {
         })
     }
 
-    pub fn on_launches(&self, rounds: usize) -> Result<Vec<Figure>> {
+    /// The time of `baseline/downloads.c` under the checker, over its plain time.
+    pub fn on_downloads(&self, rounds: usize) -> Result<Figure> {
+        let mut times = [const { Vec::new() }; 2];
+        for _ in 0..rounds {
+            for (checked, times) in [false, true].into_iter().zip(&mut times) {
+                times.push(self.run(checked, &["--downloads"])?.trim().parse()?);
+            }
+        }
+        let [plain, checked] = times.map(|times| Samples::new(times).median());
+        Ok(Figure {
+            name: "check-downloads",
+            value: checked / plain,
+            unit: "times the plain run",
+            at_most: 2.0,
+        })
+    }
+
+    pub fn on_launches(&self, rounds: usize, on_cpu: bool) -> Result<Vec<Figure>> {
         let turns = [(false, LAUNCHES), (true, LAUNCHES), (true, 10 * LAUNCHES)];
         let mut runs = [const { Vec::new() }; 3];
         for _ in 0..rounds.div_ceil(4) {
@@ -95,7 +112,7 @@ impl Checker {
                 name: "check-time",
                 value: checked.0 / plain.0,
                 unit: "times the plain run",
-                at_most: 1.5,
+                at_most: if on_cpu { 1.4 } else { 1.2 },
             },
             Figure {
                 name: "check-time-10x",

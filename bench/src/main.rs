@@ -36,12 +36,18 @@ struct Options {
     /// Be the short program whose time under the checker is measured
     #[arg(long, hide = true)]
     unit_test: bool,
+    /// Be the program with many pending downloads whose time under the checker is measured
+    #[arg(long, hide = true)]
+    downloads: bool,
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(count) = options.launches {
         return checker::launches(count);
+    }
+    if options.downloads {
+        std::process::exit(plain_c::downloads());
     }
     if options.unit_test {
         std::process::exit(plain_c::unit_test());
@@ -71,7 +77,8 @@ fn main() -> Result<()> {
         wants_checker.then(|| Checker::find(environment, device.platform())).transpose()?.flatten()
     {
         if chosen("check") {
-            figures.extend(checker.on_launches(rounds)?);
+            figures.extend(checker.on_launches(rounds, device.kind() == clinch::DeviceKind::Cpu)?);
+            figures.push(checker.on_downloads(rounds)?);
         }
         figures.push(checker.on_short_program(rounds)?);
     }

@@ -11,6 +11,7 @@ unsafe extern "C" {
     fn c_open(device: *mut c_void);
     fn c_kernels() -> *const c_char;
     fn launches_main(count: c_int, arguments: *const *const c_char) -> c_int;
+    fn downloads_main(count: c_int, arguments: *const *const c_char) -> c_int;
     safe fn unit_test_main() -> c_int;
 }
 
@@ -46,6 +47,12 @@ pub fn launches(count: usize) -> i32 {
     let count = format!("{count}\0");
     // SAFETY: two arguments, each ending in NUL.
     unsafe { launches_main(2, [c"launches".as_ptr(), count.as_ptr().cast()].as_ptr()) }
+}
+
+/// Runs `baseline/downloads.c`, which prints the seconds that it took, and gives its exit status.
+pub fn downloads() -> i32 {
+    // SAFETY: the array has as many C strings as the count says.
+    unsafe { downloads_main(1, [c"downloads".as_ptr()].as_ptr()) }
 }
 
 /// Runs `baseline/unit_test.c`, and gives its exit status.

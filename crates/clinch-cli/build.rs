@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The layer is always optimized, since it runs at every OpenCL call of a watched program.
-const PROFILE: &[(&str, &str)] =
-    &[("OPT_LEVEL", "3"), ("INCREMENTAL", "true"), ("CODEGEN_UNITS", "16"), ("PANIC", "unwind")];
+const PROFILE: &[(&str, &str)] = &[("OPT_LEVEL", "3"), ("PANIC", "unwind")];
+/// For a debug build of the program, the layer is quick to rebuild.
+const QUICK: &[(&str, &str)] = &[("INCREMENTAL", "true"), ("CODEGEN_UNITS", "16"), ("LTO", "false")];
+/// For a release, calls from the layer into the judge are inlined too.
+const THOROUGH: &[(&str, &str)] = &[("INCREMENTAL", "false"), ("CODEGEN_UNITS", "1"), ("LTO", "fat")];
 
 fn main() {
     for input in ["../clinch-layer", "../clinch-model/src", "../clinch-sys/src"] {
@@ -21,7 +24,9 @@ fn main() {
     println!("cargo::rustc-cfg=supported");
 
     let out = PathBuf::from(variable("OUT_DIR"));
-    let directory = build_directory(&out);
+    let (name, settings) =
+        if variable("PROFILE") == "release" { ("release-layer", THOROUGH) } else { ("layer", QUICK) };
+    let directory = target_directory(&out).join(name);
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args([
         "build",
@@ -34,7 +39,9 @@ fn main() {
         "--target-dir",
     ]);
     cargo.arg(&directory).env("CARGO_BUILD_BUILD_DIR", &directory);
-    cargo.envs(PROFILE.iter().map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+    cargo.envs(
+        PROFILE.iter().chain(settings).map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)),
+    );
     // Under `cargo clippy` this would lint the layer a second time, and have it rebuilt afterwards.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
     assert!(cargo.status().expect("cargo can be run").success(), "the layer did not build");
@@ -42,8 +49,8 @@ fn main() {
     std::fs::copy(built, out.join("layer.so")).expect("the layer was built");
 }
 
-/// One directory beside `debug` and `release`, so that all profiles share one build of the layer.
-fn build_directory(out: &Path) -> PathBuf {
+/// The directory that has `debug` and `release`. A layer that is built there serves `cargo test` and `cargo clippy` alike.
+fn target_directory(out: &Path) -> &Path {
     let profile = out.ancestors().find(|directory| directory.ends_with("build")).and_then(Path::parent);
-    profile.and_then(Path::parent).unwrap_or(out).join("layer")
+    profile.and_then(Path::parent).unwrap_or(out)
 }

@@ -18,6 +18,8 @@ use crate::{call, stack};
 
 /// A finding is sent each time until it has happened this often, and from then on ever more rarely.
 const EAGER_REPEATS: u64 = 16;
+/// Findings with different stacks whose repeats are counted. When there are more, counting starts again.
+const MOST_KINDS: usize = 4096;
 
 struct Destination {
     path: PathBuf,
@@ -70,17 +72,25 @@ pub fn open() {
 
 /// Sends what was held back, and says that this process is done.
 pub fn close() {
-    let repeats = REPEATS.try_lock().map(|mut repeats| mem::take(&mut *repeats)).unwrap_or_default();
-    let unsent = repeats.into_values().map(|repeat| repeat.unsent).filter(|finding| finding.count > 0);
-    let mut records: Vec<_> = unsent.map(|finding| Record::Finding(Box::new(finding))).collect();
+    let mut records = REPEATS.try_lock().map(|mut repeats| unsent(&mut repeats)).unwrap_or_default();
     records.push(Record::Exited { calls: call::total() });
     send_all(&records);
+}
+
+/// Empties the table, and gives the repeats that it held back.
+fn unsent<K>(repeats: &mut BTreeMap<K, Repeat>) -> Vec<Record> {
+    let unsent =
+        mem::take(repeats).into_values().map(|repeat| repeat.unsent).filter(|finding| finding.count > 0);
+    unsent.map(|finding| Record::Finding(Box::new(finding))).collect()
 }
 
 /// Reports a finding. The first of its kind leaves at once; many repeats are counted and leave together.
 pub fn report(mut finding: Finding) {
     call::as_layer(|| {
         if let (false, Ok(mut repeats)) = (finding.stalled, REPEATS.try_lock()) {
+            if repeats.len() == MOST_KINDS {
+                send_all(&unsent(&mut repeats));
+            }
             let stacks = finding.sites.iter().map(|site| site.stack).collect();
             let repeat = repeats
                 .entry((finding.rule, finding.severity, finding.pedantic, stacks))

@@ -41,6 +41,11 @@ pub fn prepare() {
     first(|| {
         let hooks = mem::take(&mut *LAST.lock().unwrap_or_else(PoisonError::into_inner));
         hooks.into_iter().for_each(run);
+        if crate::stack::is_crowded() {
+            channel::notice(clinch_model::Notice::note(
+                "the program has so many different stacks that the later ones were cut short",
+            ));
+        }
         channel::close();
     });
 }

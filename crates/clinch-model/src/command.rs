@@ -43,7 +43,8 @@ work! {
     Copy { from: Target, to: Target },
     /// Repeats the host bytes of `pattern`, which the driver copies before the call returns.
     Fill { target: Target, pattern: Region },
-    /// Moves memory to a device or to the host. If it `discards`, the contents are undefined afterwards.
+    /// Moves memory to a device or to the host, or advises the driver of its use. If it `discards`, the contents are
+    /// undefined afterwards.
     Migrate { targets: Targets<'a>, discards: bool },
     /// Takes memory objects from another API, such as OpenGL, or gives them back.
     Share { objects: &'a [usize] },
@@ -62,6 +63,17 @@ work! {
 }
 
 impl Work<'_> {
+    /// A copy that outlives the call, for the kinds of work that a command buffer can record.
+    pub fn to_recorded(self) -> Option<Work<'static>> {
+        match self {
+            Work::Barrier => Some(Work::Barrier),
+            Work::Copy { from, to } => Some(Work::Copy { from, to }),
+            Work::Fill { target, .. } => Some(Work::Fill { target, pattern: Region::EMPTY }),
+            Work::Launch { kernel, grid } => Some(Work::Launch { kernel, grid }),
+            _ => None,
+        }
+    }
+
     /// Shows `visit` the memory objects among its arguments. Those of a kernel are not among them.
     pub fn for_each_object(&self, visit: impl FnMut(usize)) {
         match *self {
@@ -150,12 +162,15 @@ pub enum Targets<'a> {
     Objects(&'a [usize]),
     /// Ranges that are reached by pointers. A size that is 0 or missing stands for the whole allocation.
     Pointers { starts: &'a [usize], sizes: &'a [usize] },
+    /// Just one.
+    One(Target),
 }
 
 impl Targets<'_> {
     /// Each of them.
     pub fn iter(self) -> impl Iterator<Item = Target> {
         (0..).map_while(move |index| match self {
+            Targets::One(target) => (index == 0).then_some(target),
             Targets::Objects(objects) => objects.get(index).map(|&object| Target::Whole(object)),
             Targets::Pointers { starts, sizes } => starts.get(index).map(|&start| match sizes.get(index) {
                 None | Some(0) => Target::Allocation(start),
@@ -172,6 +187,8 @@ pub struct Grid {
     pub global: [usize; 3],
     /// The same for one work-group, if the launch states that.
     pub local: Option<[usize; 3]>,
+    /// Whether its work items are numbered from something other than 0.
+    pub has_offset: bool,
 }
 
 impl Grid {
@@ -238,6 +255,30 @@ pub enum PointerKind {
     CoarseSvm,
     /// Fine-grained SVM. With atomics, the host and a running kernel may signal to each other through it.
     FineSvm { has_atomics: bool },
+    /// Unified shared memory (USM). If it is `on_cpu`, its context has only a CPU, and it is ordinary pages.
+    Usm { kind: UsmKind, on_cpu: bool },
+}
+
+/// Who owns an allocation of USM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsmKind {
+    /// The host. Devices can reach it.
+    Host,
+    /// A device. The host must not touch it.
+    Device,
+    /// Both: the driver moves it to whichever touches it.
+    Shared,
+}
+
+/// The lists of memory that a kernel reaches through pointers which it finds in other memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndirectList {
+    /// Pointers to SVM.
+    Svm,
+    /// Pointers to USM.
+    Usm,
+    /// Handles of buffers.
+    Buffers,
 }
 
 /// A change to what a kernel's next launches use.
@@ -248,10 +289,30 @@ pub enum Setting<'a> {
     Bytes { index: usize, address: usize, size: usize },
     /// An argument gets a pointer.
     Pointer { index: usize, address: usize },
-    /// The kernel reaches these allocations through pointers that it finds in memory.
-    IndirectPointers(&'a [usize]),
+    /// One of the kernel's lists is replaced.
+    Indirect(IndirectList, &'a [usize]),
+    /// Whether the kernel may reach any USM of this kind through pointers that it finds in memory.
+    AnyUsm(UsmKind, bool),
     /// Whether the kernel may reach any host memory in that way.
     AnyHostMemory(bool),
     /// Something that is not known, for the argument at this index if any.
     Unknown(Option<usize>),
+}
+
+/// What a call other than an enqueue does to a command buffer.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Change<'a> {
+    /// The driver has made it, for this queue if it has just one.
+    Created { queue: Option<usize> },
+    /// The driver has recorded a command. A *sync point* names a recorded command, as an event names an enqueued one.
+    Recorded { work: Work<'a>, waits: &'a [u32], sync_point: Option<u32> },
+    /// It has gained or changed commands in a way that is not known.
+    Unknown,
+    /// The program is about to end the recording.
+    Finalize,
+    /// The program is about to add a reference.
+    Retain,
+    /// The program is about to give up a reference.
+    Release,
 }

@@ -13,17 +13,19 @@ pub enum Kind {
     Context,
     Queue,
     Memory,
-    Svm,
+    /// Not a handle, but the address of an allocation that the program reaches by a pointer.
+    Pointer,
     Sampler,
     Program,
     Kernel,
     Event,
+    CommandBuffer,
 }
 
 impl Kind {
-    const ALL: [Kind; 9] = {
+    const ALL: [Kind; 10] = {
         use Kind::*;
-        [Device, Context, Queue, Memory, Svm, Sampler, Program, Kernel, Event]
+        [Device, Context, Queue, Memory, Pointer, Sampler, Program, Kernel, Event, CommandBuffer]
     };
 
     /// What reports call it.
@@ -33,11 +35,12 @@ impl Kind {
             Kind::Context => "context",
             Kind::Queue => "queue",
             Kind::Memory => "memory object",
-            Kind::Svm => "SVM allocation",
+            Kind::Pointer => "allocation",
             Kind::Sampler => "sampler",
             Kind::Program => "program",
             Kind::Kernel => "kernel",
             Kind::Event => "event",
+            Kind::CommandBuffer => "command buffer",
         }
     }
 
@@ -48,11 +51,12 @@ impl Kind {
             Kind::Context => "clReleaseContext",
             Kind::Queue => "clReleaseCommandQueue",
             Kind::Memory => "clReleaseMemObject",
-            Kind::Svm => "clSVMFree",
+            Kind::Pointer => "clSVMFree",
             Kind::Sampler => "clReleaseSampler",
             Kind::Program => "clReleaseProgram",
             Kind::Kernel => "clReleaseKernel",
             Kind::Event => "clReleaseEvent",
+            Kind::CommandBuffer => "clReleaseCommandBufferKHR",
         }
     }
 }

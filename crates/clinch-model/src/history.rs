@@ -45,6 +45,12 @@ pub enum View {
     },
     /// A pointer.
     Pointer,
+    /// A kernel's pointer into unified shared memory. Programs divide such an allocation as they like, so of its bytes
+    /// only the one that is pointed to is likely to be used.
+    Argument {
+        /// The address of that byte, unless the launch has an offset or the kernel only finds the pointer in memory.
+        first: Option<usize>,
+    },
     /// The host memory behind the object with this number, whose own history covers races inside it.
     Storage(u64),
 }
@@ -105,18 +111,17 @@ impl Conflict {
 #[derive(Debug, Default)]
 pub struct History {
     queues: SmallVec<[(QueueId, VecDeque<Access>); 1]>,
+    /// How many of them may write. A read need not be compared with reads.
+    writes: usize,
 }
 
 impl History {
     /// Remembers `access`, which the command at `point` makes. Gives its gravest conflict with each queue.
     #[inline]
     pub fn record(&mut self, order: &Order, point: &Point, access: Access) -> Vec<Conflict> {
-        let own = access.stamp.queue();
         let mut conflicts = Vec::new();
-        self.queues.retain(|(queue, accesses)| {
-            while accesses.front().is_some_and(|first| order.progress(first.stamp) == Progress::Finished) {
-                accesses.pop_front();
-            }
+        self.forget_finished(order, access.stamp.queue());
+        for (_, accesses) in self.queues.iter().filter(|_| self.writes > 0 || access.effect > Effect::Read) {
             let unordered = accesses
                 .iter()
                 .rev()
@@ -125,20 +130,38 @@ impl History {
             let found = unordered.filter_map(|earlier| conflict(order, earlier, &access));
             conflicts
                 .extend(found.min_by_key(|conflict| (conflict.caveat.is_some(), conflict.shared.is_none())));
+        }
+        self.add(point, access);
+        conflicts
+    }
+
+    /// Forgets the oldest accesses of each queue as far as they have finished. Queue `own` is about to add one.
+    #[inline]
+    pub fn forget_finished(&mut self, order: &Order, own: QueueId) {
+        self.queues.retain(|(queue, accesses)| {
+            while accesses.front().is_some_and(|first| order.progress(first.stamp) == Progress::Finished) {
+                self.writes -= writes(accesses.pop_front().as_ref());
+            }
             !accesses.is_empty() || *queue == own
         });
+    }
+
+    /// Remembers an access without looking for conflicts.
+    #[inline]
+    pub fn add(&mut self, point: &Point, access: Access) {
+        let own = access.stamp.queue();
         let index = self.queues.iter().position(|(queue, _)| *queue == own).unwrap_or_else(|| {
             self.queues.push((own, VecDeque::new()));
             self.queues.len() - 1
         });
         let accesses = &mut self.queues[index].1;
         if accesses.back().is_some_and(|last| supersedes(&access, last) && point.follows(last.stamp)) {
-            accesses.pop_back();
+            self.writes -= writes(accesses.pop_back().as_ref());
         } else if accesses.len() == MOST_ACCESSES {
-            accesses.pop_front();
+            self.writes -= writes(accesses.pop_front().as_ref());
         }
+        self.writes += writes(Some(&access));
         accesses.push_back(access);
-        conflicts
     }
 
     /// Forgets the accesses that `gone` picks.
@@ -146,12 +169,18 @@ impl History {
         for (_, accesses) in &mut self.queues {
             accesses.retain(|access| !gone(access));
         }
+        self.writes = self.accesses().map(|access| writes(Some(access))).sum();
     }
 
     /// Every access that is remembered. Some may have finished.
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {
         self.queues.iter().flat_map(|(_, accesses)| accesses)
     }
+}
+
+/// 1 for an access that may write, and otherwise 0.
+fn writes(access: Option<&Access>) -> usize {
+    usize::from(access.is_some_and(|access| access.effect > Effect::Read))
 }
 
 /// Whether everything that would clash with `old` also clashes with `new`.
@@ -176,6 +205,8 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
         (View::Pointer, View::Pointer) if both(&[AccessKind::Kernel]) && earlier.device == later.device => {
             return None;
         }
+        (View::Argument { .. }, _) if !likely_meets(earlier, later) => return None,
+        (_, View::Argument { .. }) if !likely_meets(later, earlier) => return None,
         _ => None,
     };
     let shared = earlier.region.overlap(&later.region);
@@ -207,9 +238,30 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
     Some(Conflict { earlier: earlier.clone(), shared, rule, caveat })
 }
 
-/// Which bytes a kernel writes is unknown, so its write is certain to matter only to a use of the whole object.
+/// Whether a kernel that has a pointer into some allocation is likely to clash there with another command.
+fn likely_meets(kernel: &Access, other: &Access) -> bool {
+    let View::Argument { first } = kernel.view else { return true };
+    if other.kind == AccessKind::Kernel {
+        return first.is_some()
+            && other.view == kernel.view
+            && kernel.effect.max(other.effect) == Effect::Write;
+    }
+    other.region == kernel.region
+        || first.is_some_and(|first| other.region.first_in(&(first..first + 1)).is_some())
+}
+
+/// Which bytes a kernel uses is unknown, so a write is certain to matter only if one side has the whole object.
 fn certainly_writes(writer: &Access, other: &Access) -> bool {
-    let whole = || other.kind != AccessKind::Kernel && other.region == writer.region;
-    let whole_object = || other.kind == AccessKind::Unmap || other.device != writer.device;
-    writer.effect == Effect::Write && (writer.kind != AccessKind::Kernel || whole() || whole_object())
+    let same_bytes = other.region == writer.region;
+    let hits = match (writer.kind, &writer.view, &other.view) {
+        (AccessKind::Kernel, View::Argument { .. }, _) => other.kind != AccessKind::Kernel && same_bytes,
+        (AccessKind::Kernel, ..) => {
+            (other.kind != AccessKind::Kernel && same_bytes)
+                || other.kind == AccessKind::Unmap
+                || other.device != writer.device
+        }
+        (_, _, View::Argument { .. }) => same_bytes,
+        _ => true,
+    };
+    writer.effect == Effect::Write && hits
 }

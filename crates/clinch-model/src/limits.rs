@@ -40,6 +40,8 @@ pub const MOST_UNLAUNCHED: usize = 512;
 pub const MOST_LAUNCHERS: usize = 64;
 /// Failed calls that a retry may still make up for. When there are more, all are reported.
 pub const MOST_UNRECOVERED: usize = 1024;
+/// Commands of one command buffer. Every replay goes through them all.
+pub const MOST_RECORDED: usize = 1 << 16;
 
 // Host memory.
 
@@ -49,8 +51,12 @@ pub const MOST_LOANS: usize = 1024;
 pub const RECENT_LOANS: usize = 8;
 /// Words of a native kernel's arguments that are taken for pointers. Such blocks are small structs.
 pub const MOST_POINTEES: usize = 8;
+/// Pending kernels that may reach any USM. A `free` of such memory names one of them.
+pub const MOST_INDIRECT: usize = 64;
 /// Guarded ranges. Each command that uses host memory searches them.
 pub const MOST_GUARDS: usize = 256;
+/// The index of guarded and accessed memory is made afresh after this many additions, which drops what has ended.
+pub const INDEX_LIFE: usize = 512;
 /// The latest guards, which share the watchpoints and against which stepping compares every instruction.
 pub const WINDOW_GUARDS: usize = 16;
 /// Unmapped parts of one object that are guarded. Each costs a hash at every command on the object.

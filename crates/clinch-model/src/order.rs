@@ -302,6 +302,20 @@ impl Order {
         }
     }
 
+    /// Whether the host knows nothing yet of some command at or before `point`.
+    pub fn is_pending(&self, point: &Point) -> bool {
+        point.clock.entries().any(|(sequence, tick)| {
+            let queue = self.sequences.get(&sequence).map(|it| it.queue);
+            queue.is_some_and(|queue| self.progress(Stamp { queue, sequence, tick }) == Progress::Pending)
+        })
+    }
+
+    /// Makes `point` come after `other` too, and keeps it short.
+    pub fn extend(&self, point: &mut Point, other: &Point) {
+        point.join(other);
+        self.simplify(point);
+    }
+
     /// Whether a queue runs its commands in order.
     #[inline]
     pub fn is_in_order(&self, id: QueueId) -> bool {

@@ -207,7 +207,8 @@ impl<'a> Replay<'a> {
             let track = push(tracks, Track { process: processes.len(), number: thread, queue: None });
             Thread { track, open: Vec::new(), last_left: None }
         });
-        let (track, depth, blocks) = (*track, open.len() as u32, function == "clFinish");
+        let (track, depth, blocks) =
+            (*track, open.len() as u32, matches!(function, "clFinish" | "clMemBlockingFreeINTEL"));
         let (end, status, count, command) = (start, None, 1, None);
         let call = push(
             calls,

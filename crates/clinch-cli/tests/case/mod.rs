@@ -18,6 +18,8 @@ pub struct Case {
     path: PathBuf,
     source: String,
     scratch: TempDir,
+    /// The one that it runs on, if not the machine's own.
+    driver: Option<String>,
 }
 
 /// Gives each case of a folder under `tests/cases` to `faults`, several at a time, and fails with all that it finds.
@@ -37,8 +39,13 @@ pub fn assert_each(folder: &str, faults: impl Fn(&Case) -> Option<String> + Sync
         for _ in 0..=thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(file) = next() {
-                    let fault = faults(&Case::open(Path::new(folder).join(&file)));
-                    found.lock().unwrap().extend(fault.map(|fault| format!("{file}: {fault}")));
+                    let mut case = Case::open(Path::new(folder).join(&file));
+                    for driver in case.drivers() {
+                        case.driver = driver;
+                        let on = case.driver.as_deref().unwrap_or("the machine's driver");
+                        let fault = faults(&case).map(|fault| format!("{file} on {on}: {fault}"));
+                        found.lock().unwrap().extend(fault);
+                    }
                 }
             });
         }
@@ -50,7 +57,12 @@ pub fn assert_each(folder: &str, faults: impl Fn(&Case) -> Option<String> + Sync
 impl Case {
     pub fn open(file: impl AsRef<Path>) -> Case {
         let path = Path::new(CASES).join(file);
-        Case { source: fs::read_to_string(&path).unwrap(), path, scratch: TempDir::new().unwrap() }
+        Case {
+            source: fs::read_to_string(&path).unwrap(),
+            path,
+            scratch: TempDir::new().unwrap(),
+            driver: None,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -61,6 +73,11 @@ impl Case {
     fn setting(&self, name: &str) -> Option<&str> {
         let mut comments = self.source.lines().map_while(|line| line.strip_prefix("// "));
         comments.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    fn drivers(&self) -> Vec<Option<String>> {
+        self.setting("driver")
+            .map_or(vec![None], |names| names.split(", ").map(|name| Some(name.into())).collect())
     }
 
     fn compile(&self, compiler: &str, source: &Path, flags: &[&str], name: &str) -> PathBuf {
@@ -85,7 +102,7 @@ impl Case {
     /// Runs `program` on the driver and the layer that the case asks for.
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        if let Some(driver) = self.setting("driver") {
+        if let Some(driver) = &self.driver {
             command = Command::new(WITH_DRIVER);
             command.arg(driver).arg(program.as_ref());
         }
@@ -94,6 +111,11 @@ impl Case {
             command.env("OPENCL_LAYERS", self.compile("cc", &source, &["-shared", "-fPIC"], "layer.so"));
         }
         command
+    }
+
+    /// Whether the correct program exits with 0 when clinch is not there.
+    pub fn succeeds_alone(&self) -> bool {
+        self.command(self.build(true)).status().unwrap().success()
     }
 
     /// What goes wrong when the correct program runs under `clinch` with these arguments.

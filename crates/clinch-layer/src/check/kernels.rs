@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clinch_model::command::Setting;
 use clinch_model::history::Effect;
 use clinch_model::judge::{ArgumentValue, Parameter, Passing, Signature};
-use clinch_model::kernel_source::parameter_effects;
+use clinch_model::kernel_source::{parameter_effects, size_of_type};
 use clinch_model::region::Region;
 use clinch_sys::*;
 use rustc_hash::FxHasher;
@@ -42,7 +42,10 @@ unsafe fn parameter(kernel: usize, index: cl_uint, shown: Effect) -> Parameter {
     let only_read = space == Some(CL_KERNEL_ARG_ADDRESS_CONSTANT)
         || (access == Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) && type_name.starts_with("image"))
         || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
-    Parameter { passing, effect: if only_read { Effect::Read } else { shown } }
+    let is_volatile = qualifiers & u64::from(CL_KERNEL_ARG_TYPE_VOLATILE) != 0;
+    let element =
+        type_name.strip_suffix('*').filter(|_| !is_volatile).and_then(|name| size_of_type(name.trim()));
+    Parameter { passing, effect: if only_read { Effect::Read } else { shown }, element }
 }
 
 /// # Safety

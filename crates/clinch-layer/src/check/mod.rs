@@ -23,7 +23,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use clinch_model::Notice;
-use clinch_model::command::Setting;
+use clinch_model::command::{Change, Setting};
 use clinch_model::judge::{Filter, Judge};
 use clinch_sys::*;
 
@@ -148,7 +148,21 @@ impl Mode for Check {
     }
 
     unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
-        if with(|judge| judge.svm_freed(request.pointer)).unwrap_or(true) { free() } else { CL_SUCCESS }
+        if request.blocking {
+            return match with(|judge| judge.blocking_free_begins(request.pointer)) {
+                Some(None) => CL_SUCCESS,
+                point => waits::waited(point.flatten(), free()),
+            };
+        }
+        if with(|judge| judge.pointer_freed(request.pointer)).unwrap_or(true) { free() } else { CL_SUCCESS }
+    }
+
+    unsafe fn change(&self, buffer: usize, change: Change, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        if with(|judge| judge.command_buffer_changed(buffer, change)).unwrap_or(true) {
+            pass()
+        } else {
+            CL_SUCCESS
+        }
     }
 
     fn unknown(&self, what: Unknown) {

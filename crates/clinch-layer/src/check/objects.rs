@@ -27,7 +27,7 @@ pub unsafe fn created(name: &str, handle: usize) {
         tell(Judge::blocks);
     }
     match made {
-        "Buffer" | "BufferWithProperties" | "Kernel" => {}
+        "Buffer" | "BufferWithProperties" | "Kernel" | "CommandBufferKHR" => {}
         "Image" | "ImageWithProperties" | "Image2D" | "Image3D" => {}
         "UserEvent" => tell(|judge| judge.user_event_created(handle)),
         _ if is("Context") => tell(|judge| judge.created(Kind::Context, handle)),

@@ -19,7 +19,7 @@ unsafe extern "system" fn clFlush(queue: cl_command_queue) -> cl_int {
 }
 
 /// A wait that ends in a failure counts too: what has really finished by then is up to the driver.
-fn waited(point: Option<Point>, status: cl_int) -> cl_int {
+pub fn waited(point: Option<Point>, status: cl_int) -> cl_int {
     tell(|judge| judge.wait_ends(point.as_ref()));
     late_callbacks::catch_up();
     status

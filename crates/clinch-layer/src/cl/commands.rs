@@ -12,13 +12,13 @@ use clinch_sys::*;
 use super::arrays::{WaitList, triple, words};
 use super::driver::{DRIVER, give};
 use super::enqueue::commands;
-use super::extensions::extension;
+use super::extensions::{by_name, extension};
 use super::program_code::{NativeKernel, SvmFree, as_given, native_kernel, svm_free};
 use super::{Enqueue, Sent, mode, stand_in};
 
-type Sizes = *const usize;
-type Source = *const c_void;
-type Pointer = *mut c_void;
+pub(super) type Sizes = *const usize;
+pub(super) type Source = *const c_void;
+pub(super) type Pointer = *mut c_void;
 
 macro_rules! core {
     ($name:ident) => {
@@ -33,8 +33,8 @@ commands! {
     clEnqueueBarrierWithWaitList() => Barrier;
 
     clEnqueueNDRangeKernel(kernel: cl_kernel, dimensions: cl_uint, offset: Sizes, global: Sizes, local: Sizes)
-        => Launch { kernel: kernel as usize, grid: grid(dimensions, global, local) };
-    clEnqueueTask(kernel: cl_kernel) => Launch { kernel: kernel as usize, grid: grid(1, &1, &1) };
+        => Launch { kernel: kernel as usize, grid: grid(dimensions, offset, global, local) };
+    clEnqueueTask(kernel: cl_kernel) => Launch { kernel: kernel as usize, grid: grid(1, &0, &1, &1) };
     clEnqueueNativeKernel(function: Option<NativeKernel>, block: Pointer, size: usize, length: cl_uint,
         objects: *const cl_mem, places: *const Source) via native_kernel
         => Native { objects: words(objects, length), words: words(block, size / size_of::<usize>()) };
@@ -108,6 +108,17 @@ commands! {
     // This row also serves the like functions for EGL, Direct3D, VA-API and others.
     clEnqueueAcquireExternalMemObjectsKHR(length: cl_uint, objects: *const cl_mem)
         => Share { objects: words(objects, length) };
+
+    clEnqueueMemcpyINTEL(blocking: cl_bool, to: Pointer, from: Source, size: usize)
+        => Copy { from: pointed(from, size), to: pointed(to, size) };
+    clEnqueueMemFillINTEL(to: Pointer, pattern: Source, pattern_size: usize, size: usize)
+        => Fill { target: pointed(to, size), pattern: Region::linear(pattern as usize, pattern_size) };
+    clEnqueueMemsetINTEL(to: Pointer, value: cl_int, size: usize)
+        => Fill { target: pointed(to, size), pattern: Region::EMPTY };
+    clEnqueueMigrateMemINTEL(start: Source, size: usize, flags: cl_mem_migration_flags)
+        => Migrate { targets: Targets::One(pointed(start, size)), discards: discards(flags) };
+    clEnqueueMemAdviseINTEL(start: Source, size: usize, advice: cl_uint)
+        => Migrate { targets: Targets::One(pointed(start, size)), discards: false };
 }
 
 pub fn install(table: &mut Table) {
@@ -124,8 +135,8 @@ pub fn install(table: &mut Table) {
 pub fn find(name: &str) -> Option<usize> {
     macro_rules! compare {
         ($name:ident) => {
-            if name == stringify!($name) {
-                return Some($name as *const () as usize);
+            if let found @ Some(_) = by_name!(name: $name) {
+                return found;
             }
         };
     }
@@ -236,13 +247,17 @@ pub(super) unsafe fn buffer_pixels(buffer: cl_mem, offset: usize, image: cl_mem,
 }
 
 #[inline]
-pub(super) unsafe fn grid(dimensions: cl_uint, global: Sizes, local: Sizes) -> Grid {
-    let read = |sizes: Sizes| {
-        // SAFETY: the array is null or has a size for each dimension, and no device has more than three.
-        let sizes = unsafe { words(sizes, if dimensions <= 3 { dimensions } else { 0 }) };
+pub(super) unsafe fn grid(dimensions: cl_uint, offset: Sizes, global: Sizes, local: Sizes) -> Grid {
+    // SAFETY: each array is null or has a size for each dimension, and no device has more than three.
+    let read = |sizes: Sizes| unsafe { words(sizes, if dimensions <= 3 { dimensions } else { 0 }) };
+    let padded = |sizes: &[usize]| {
         (!sizes.is_empty()).then(|| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1)))
     };
-    Grid { global: read(global).unwrap_or_default(), local: read(local) }
+    Grid {
+        global: padded(read(global)).unwrap_or_default(),
+        local: padded(read(local)),
+        has_offset: read(offset).iter().any(|&first| first != 0),
+    }
 }
 
 fn intent(flags: cl_map_flags) -> MapIntent {

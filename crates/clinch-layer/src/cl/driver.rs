@@ -125,6 +125,13 @@ pub unsafe fn is_cpu(device: usize) -> bool {
     kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
 }
 
+/// # Safety
+/// The program passed `context` as a context.
+pub unsafe fn is_one_cpu(context: usize) -> bool {
+    // SAFETY: a context keeps its devices alive. The query fails if there are several.
+    unsafe { query!(clGetContextInfo(context), CL_CONTEXT_DEVICES).is_some_and(|device| is_cpu(device)) }
+}
+
 /// Stores `value` through an optional out-parameter.
 ///
 /// # Safety

@@ -13,7 +13,9 @@ use clinch_model::command::Setting;
 use clinch_sys::*;
 
 use super::driver::DRIVER;
-use super::{Call, Function, Outcome, Role, Unknown, command_buffers, commands, mode, stand_in};
+use super::{
+    Call, Function, Outcome, Role, Unknown, command_buffers, commands, kernels, mode, pointers, stand_in,
+};
 use crate::{call, channel};
 
 /// As many arguments as any extension's function has. All are integers or pointers, so passing on a few too many is
@@ -62,6 +64,8 @@ enum Handling {
     /// It does something that the modes must be warned of.
     Unknown(Unknown),
     SetsArgument,
+    /// It records a command in a command buffer.
+    Records,
     /// It returns a new handle, which the modes learn from its outcome.
     Creates,
 }
@@ -81,6 +85,17 @@ macro_rules! extension {
 }
 pub(super) use extension;
 
+/// The address of the function that is called `$name`, if it is among those listed.
+macro_rules! by_name {
+    ($name:ident: $($function:ident)*) => {
+        match $name {
+            $(stringify!($function) => Some($function as *const () as usize),)*
+            _ => None,
+        }
+    };
+}
+pub(super) use by_name;
+
 pub fn install(table: &mut Table) {
     stand_in!(table: clGetExtensionFunctionAddress clGetExtensionFunctionAddressForPlatform);
     macro_rules! wrap {
@@ -96,13 +111,16 @@ pub fn install(table: &mut Table) {
 
 /// `None` for a function that no mode needs to see.
 fn handling(name: &str) -> Option<Handling> {
-    if let Some(known) = commands::find(name).or_else(|| command_buffers::find(name)) {
+    if let Some(known) = [commands::find, command_buffers::find, kernels::find, pointers::find]
+        .iter()
+        .find_map(|find| find(name))
+    {
         return Some(Handling::Known(known));
     }
     Some(match Role::of(name) {
         Role::Create if !name.starts_with("clCreateSubDevices") => Handling::Creates,
         Role::Enqueue | Role::Create => Handling::Unknown(Unknown::Command),
-        _ if name == "clMemBlockingFreeINTEL" => Handling::Unknown(Unknown::Command),
+        _ if command_buffers::records(name) => Handling::Records,
         Role::SetArgument => Handling::SetsArgument,
         _ if name.contains("Alloc") && !name.starts_with("clGet") => Handling::Unknown(Unknown::Allocation),
         _ => return None,
@@ -147,6 +165,7 @@ unsafe fn called(slot: usize, arguments: Arguments) -> usize {
             result = match *handling {
                 Handling::Known(own) => call_with(own, arguments),
                 Handling::Creates => real(),
+                Handling::Records => command_buffers::record(function.name, arguments) as usize,
                 Handling::SetsArgument => {
                     let setting = Setting::Unknown(Some(arguments[1] as cl_uint as usize));
                     mode().set(arguments[0] as _, setting, &mut || real() as cl_int) as usize
@@ -160,7 +179,14 @@ unsafe fn called(slot: usize, arguments: Arguments) -> usize {
                 (Handling::Known(_) | Handling::Creates, Role::Create) => {
                     Outcome { status: CL_SUCCESS, address: Some(result) }
                 }
-                (Handling::Known(_), _) => Outcome { status: result as cl_int, address: None },
+                (Handling::Known(_), _)
+                    if function.name.contains("Alloc") || function.name.contains("Remap") =>
+                {
+                    Outcome { status: CL_SUCCESS, address: Some(result) }
+                }
+                (Handling::Known(_) | Handling::Records, _) => {
+                    Outcome { status: result as cl_int, address: None }
+                }
                 _ => Outcome { status: CL_SUCCESS, address: None },
             }
         };

@@ -5,19 +5,23 @@ use clinch_model::region::Region;
 use clinch_sys::*;
 
 use super::driver::{DRIVER, query};
-use super::{NewMemory, mode};
+use super::{NewMemory, device_addresses, mode};
 
 /// Declares the functions that make an object, by their parameters between the context and the status. After them come
 /// the names of the flags and the host pointer, and the other fields of the [`NewMemory`].
 macro_rules! creators {
-    ($($name:ident($($parameter:ident: $type:ty),*) [$flags:ident, $host:ident] => $size:expr, $pitches:expr, $special:expr;)*) => {
+    ($($name:ident($($parameter:ident: $type:ty),*) [$flags:ident, $host:ident] => $size:expr, $pitches:expr, $special:expr $(, then $note:ident($list:ident))?;)*) => {
         pub(super) fn install(table: &mut Table) {$(
             unsafe extern "system" fn $name(context: cl_context, $($parameter: $type,)* status: *mut cl_int) -> cl_mem {
                 // SAFETY: the arguments are the program's, or what a mode has put in their place.
                 unsafe {
                     let request = NewMemory { flags: $flags, host: $host, status, size: $size, pitches: $pitches, is_special: $special };
                     mode().create_memory(request, &|NewMemory { flags: $flags, host: $host, status, .. }| {
-                        DRIVER.$name(context, $($parameter,)* status)
+                        let made = DRIVER.$name(context, $($parameter,)* status);
+                        $(if !made.is_null() {
+                            device_addresses::$note(made, $list);
+                        })?
+                        made
                     })
                 }
             }
@@ -32,7 +36,7 @@ type Format = *const cl_image_format;
 creators! {
     clCreateBuffer(flags: cl_mem_flags, size: usize, host: *mut c_void) [flags, host] => Some(size), [0; 2], false;
     clCreateBufferWithProperties(list: Properties, flags: cl_mem_flags, size: usize, host: *mut c_void)
-        [flags, host] => Some(size), [0; 2], has_any(list.as_ref());
+        [flags, host] => Some(size), [0; 2], has_any(list.as_ref()), then note(list);
     clCreateImage(flags: cl_mem_flags, format: Format, shape: *const cl_image_desc, host: *mut c_void)
         [flags, host] => None, pitches(shape.as_ref()), has_levels(shape.as_ref());
     clCreateImageWithProperties(list: Properties, flags: cl_mem_flags, format: Format, shape: *const cl_image_desc,

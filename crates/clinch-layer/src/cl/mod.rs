@@ -13,6 +13,7 @@
 pub mod arrays;
 mod command_buffers;
 mod commands;
+mod device_addresses;
 pub mod driver;
 mod enqueue;
 mod extensions;

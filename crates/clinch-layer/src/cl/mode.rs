@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use clinch_model::command::{PointerKind, Setting};
+use clinch_model::command::{Change, PointerKind, Setting};
 use clinch_model::handles::Kind;
 use clinch_sys::*;
 
@@ -28,6 +28,8 @@ pub trait Mode: Sync {
     unsafe fn allocate(&self, request: NewPointer, allocate: &dyn Fn(usize) -> usize) -> usize;
     /// The program frees such memory. The closure may be kept, and called later on any thread.
     unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int;
+    /// The program makes, changes or lets go of a command buffer.
+    unsafe fn change(&self, buffer: usize, change: Change, pass: &mut dyn FnMut() -> cl_int) -> cl_int;
     /// The program is about to call a function of an extension that the layer does not know.
     fn unknown(&self, what: Unknown);
 }
@@ -78,6 +80,10 @@ impl Mode for Both {
     unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
         let second = self.1;
         self.0.free(request, Box::new(move || second.free(request, free)))
+    }
+
+    unsafe fn change(&self, buffer: usize, change: Change, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        self.0.change(buffer, change, &mut || self.1.change(buffer, change, pass))
     }
 
     fn unknown(&self, what: Unknown) {
@@ -202,6 +208,8 @@ pub struct NewPointer {
 #[derive(Clone, Copy)]
 pub struct Free {
     pub pointer: usize,
+    /// Whether it first waits for the commands that use the memory.
+    pub blocking: bool,
 }
 
 /// What a function that is not known seems to do, by its name.

@@ -41,6 +41,12 @@ fn map_arena() -> &'static [AtomicU64] {
     arena()
 }
 
+/// Whether half of the arena is used. The rest is to be spent on short stacks.
+#[inline(always)]
+pub fn is_crowded() -> bool {
+    USED.load(Relaxed) > ARENA_WORDS / 2
+}
+
 fn reserve(words: usize) -> Option<(usize, &'static [AtomicU64])> {
     let start = USED.fetch_add(words, Relaxed);
     Some((start, arena().get(start..start + words)?))

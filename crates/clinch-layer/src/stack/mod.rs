@@ -16,12 +16,15 @@ use clinch_model::{Record, StackId};
 
 use crate::os::registers::Registers;
 use crate::os::{modules, unwind};
+pub use intern::is_crowded;
 pub use python::{detect as detect_python, is_present as has_python};
 pub use words::native_frames as frames;
 
 /// Frames kept for one stack, from the innermost.
 const MAX_FRAMES: usize = 48;
 const MAX_PYTHON_FRAMES: usize = 12;
+/// Frames of either kind that are kept once the table of stacks [`is_crowded`]. Few stacks differ in so few.
+const FEW_FRAMES: usize = 4;
 
 /// One active call of the program.
 #[derive(Clone, Copy, Debug)]
@@ -61,15 +64,17 @@ pub fn walk(visit: impl FnMut(Frame) -> bool) {
 #[inline(always)]
 pub unsafe fn capture_from(registers: Registers, with_layer: bool) -> StackId {
     let mut words = [MaybeUninit::<u64>::uninit(); MAX_FRAMES + 2 * MAX_PYTHON_FRAMES];
+    let (most, most_python) =
+        if is_crowded() { (FEW_FRAMES, FEW_FRAMES) } else { (MAX_FRAMES, MAX_PYTHON_FRAMES) };
     let mut length = 0;
     let keep_native = |frame: Frame| {
         words[length].write(words::native(frame.raw));
         length += 1;
-        length < MAX_FRAMES
+        length < most
     };
     // SAFETY: by the contract the frame is live.
     unsafe { walk_from(registers, with_layer, keep_native) };
-    let end = length + 2 * MAX_PYTHON_FRAMES;
+    let end = length + 2 * most_python;
     python::walk(|file, function, line| {
         words[length..length + 2].copy_from_slice(&words::script(file, function, line).map(MaybeUninit::new));
         length += 2;

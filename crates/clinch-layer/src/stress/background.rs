@@ -10,12 +10,12 @@ use clinch_sys::*;
 
 use super::engine::{WAKEUP, advance, state};
 use super::limits::{
-    HELD_BY_DRIVER, LONGEST_ROUND, QUIET, QUIET_FOR_CALLBACKS, ROUND, RUNNING_FACTOR, SHORTEST_PATIENCE,
-    SLOW_COMMAND, TICK,
+    HELD_BY_DRIVER, LONG_QUIET, LONGEST_ROUND, QUIET, QUIET_FOR_CALLBACKS, ROUND, RUNNING_FACTOR,
+    SHORTEST_PATIENCE, SLOW_COMMAND, TICK,
 };
 use super::order::Id;
 use super::stall::StallDetector;
-use super::{blocked, exiting, waits};
+use super::{blocked, choices, exiting, waits};
 
 static THREAD: OnceLock<std::thread::Thread> = OnceLock::new();
 static PARKED: AtomicBool = AtomicBool::new(false);
@@ -38,6 +38,8 @@ pub fn interrupt() {
 }
 
 struct Background {
+    /// For how long the host must be quiet before flushed commands run.
+    quiet: Duration,
     callback_patience: Duration,
     driver_patience: Duration,
     /// The commands that were flushed when this round began.
@@ -51,6 +53,7 @@ struct Background {
 impl Background {
     fn new() -> Background {
         Background {
+            quiet: if choices::starts_busy() { LONG_QUIET } else { QUIET },
             callback_patience: QUIET_FOR_CALLBACKS,
             driver_patience: HELD_BY_DRIVER,
             overdue: Vec::new(),
@@ -119,7 +122,11 @@ impl Background {
             self.callback_patience = (patience / 2).max(SHORTEST_PATIENCE);
             return None;
         }
-        (quiet < QUIET * factor || !guard.plan_flushed()).then_some(TICK)
+        if quiet < self.quiet.max(QUIET * factor) || !guard.plan_flushed() {
+            return Some(TICK);
+        }
+        self.quiet = QUIET;
+        None
     }
 
     fn tick(&mut self) {
@@ -140,8 +147,10 @@ impl Background {
         if !guard.is_busy() && !building {
             self.idle_in_round += passed;
         }
-        if self.idle_in_round >= ROUND || self.round_began.elapsed() >= LONGEST_ROUND {
-            guard.plan(&self.overdue);
+        if self.idle_in_round >= ROUND.max(self.quiet) || self.round_began.elapsed() >= LONGEST_ROUND {
+            if guard.plan(&self.overdue) {
+                self.quiet = QUIET;
+            }
             guard.release_callbacks();
             self.overdue = guard.order.flushed_unplanned();
             (self.round_began, self.idle_in_round) = (Instant::now(), Duration::ZERO);

@@ -53,6 +53,12 @@ pub fn starts_early() -> bool {
         && next_choice(&CHOICES, |rng, pure| if pure { seed() == 4 || rng.bool() } else { rng.u8(..8) == 0 })
 }
 
+/// Whether the device is busy at first, so that flushed commands outlast a long sleep of the host. Only every seventh
+/// seed does this, as it slows a program that waits for them by watching memory.
+pub fn starts_busy() -> bool {
+    may(Freedom::LateStart) && seed().is_multiple_of(7)
+}
+
 /// Whether the next `CL_MEM_USE_HOST_PTR` object gets a copy. Some must not: a copy hides early reuse.
 pub fn copies_host_memory() -> bool {
     static CHOICES: LazyLock<Mutex<Choices>> = LazyLock::new(|| Mutex::new(Choices::new(2)));

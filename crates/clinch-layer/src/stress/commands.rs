@@ -12,7 +12,7 @@ use super::memory::MEMORIES;
 use super::order::Fence;
 use super::pointers::{self, byte_at};
 use super::submit::{Effects, Request, submit};
-use super::{blocked, choices, kernels, maps, may};
+use super::{blocked, choices, command_buffers, kernels, maps, may};
 use crate::call;
 use crate::cl::driver::DRIVER;
 use crate::cl::{Enqueue, Sent, memory};
@@ -82,11 +82,15 @@ pub unsafe fn describe(effects: &mut Effects, work: Work) {
         }
         Work::Fill { target, .. } => addresses(target).into_iter().for_each(|it| effects.borrows(it.span())),
         Work::Migrate { targets: Targets::Objects(_), .. } => {}
+        Work::Migrate { targets: Targets::One(target), .. } => {
+            addresses(target).into_iter().for_each(|it| effects.borrows(it.span()))
+        }
         Work::Migrate { targets: Targets::Pointers { starts, .. }, .. } => {
             starts.iter().for_each(|&start| effects.borrows(byte_at(start)));
         }
         Work::Launch { kernel, .. } => kernels::launched(effects, kernel),
-        Work::Native { .. } | Work::Replay { .. } => {
+        Work::Replay { buffer } => command_buffers::replayed(effects, buffer),
+        Work::Native { .. } => {
             effects.alone = true;
             effects.borrows_anything();
         }

@@ -91,7 +91,7 @@ pub unsafe fn set(kernel: usize, setting: Setting) {
             lock(&kernel.0).indirect = true;
             (index, Argument::Other)
         }
-        Setting::IndirectPointers(_) | Setting::AnyHostMemory(_) | Setting::Unknown(None) => {
+        Setting::Indirect(..) | Setting::AnyUsm(..) | Setting::AnyHostMemory(_) | Setting::Unknown(None) => {
             return lock(&kernel.0).indirect = true;
         }
     };
@@ -126,15 +126,51 @@ pub fn launch(request: Request, work: Work, submit: impl FnOnce(Request) -> cl_i
     status
 }
 
+/// A kernel with the arguments that it had at some call.
+pub struct Launch {
+    kernel: Arc<Object<Kernel>>,
+    arguments: Arguments,
+    /// The objects among them, if something other than a pending command keeps them alive.
+    _kept: Vec<Arc<dyn Send + Sync>>,
+}
+
+impl Launch {
+    fn of(handle: usize) -> Option<Launch> {
+        let kernel = KERNELS.get(handle)?;
+        let arguments = lock(&kernel.0).clone();
+        Some(Launch { kernel, arguments, _kept: Vec::new() })
+    }
+
+    pub fn describe(&self, effects: &mut Effects) {
+        effects.keep(self.kernel.clone());
+        use_arguments(effects, &self.arguments);
+    }
+}
+
+/// The driver has recorded a launch of this kernel in a command buffer.
+pub fn record(handle: usize) -> Option<Launch> {
+    let launch = Launch::of(handle)?;
+    let object = |argument: &Argument| match argument {
+        Argument::Memory(memory) => memory.upgrade().map(|it| it as Arc<dyn Send + Sync>),
+        Argument::Sampler(sampler) => sampler.upgrade().map(|it| it as _),
+        Argument::Pointer(_) | Argument::Other => None,
+    };
+    Some(Launch { _kept: launch.arguments.by_index.values().filter_map(object).collect(), ..launch })
+}
+
 /// The driver has accepted a launch of this kernel.
 pub fn launched(effects: &mut Effects, handle: usize) {
-    let Some(kernel) = KERNELS.get(handle) else { return effects.borrows_anything() };
-    let Arguments { by_index, indirect, .. } = lock(&kernel.0).clone();
-    effects.keep(kernel);
+    match Launch::of(handle) {
+        Some(launch) => launch.describe(effects),
+        None => effects.borrows_anything(),
+    }
+}
+
+fn use_arguments(effects: &mut Effects, Arguments { by_index, indirect, .. }: &Arguments) {
     let pointer =
         |argument: &Argument| if let Argument::Pointer(pointer) = argument { Some(*pointer) } else { None };
     let pointers: Vec<usize> = by_index.values().filter_map(pointer).collect();
-    if indirect || !pointers.is_empty() {
+    if *indirect || !pointers.is_empty() {
         effects.borrows_anything();
     }
     pointers::must_be_unmapped(effects, pointers);
@@ -143,7 +179,7 @@ pub fn launched(effects: &mut Effects, handle: usize) {
             Argument::Memory(memory) => memory.upgrade().map(|memory| effects.uses_memory(memory)),
             Argument::Sampler(sampler) => sampler.upgrade().map(|sampler| effects.keep(sampler)),
             Argument::Other => Some(()),
-            Argument::Pointer(pointer) => Some(pointer).map(|pointer| effects.borrows(byte_at(pointer))),
+            Argument::Pointer(pointer) => Some(*pointer).map(|pointer| effects.borrows(byte_at(pointer))),
         };
         if alive.is_none() && may(Freedom::Faults) {
             let message = format!("argument {index} of a kernel was deleted before the launch");

@@ -22,7 +22,7 @@ impl Groups {
     ///
     /// # Safety
     /// `kernel` and `device` are alive.
-    pub unsafe fn of(kernel: usize, device: usize, Grid { global, local }: Grid) -> Option<Groups> {
+    pub unsafe fn of(kernel: usize, device: usize, Grid { global, local, .. }: Grid) -> Option<Groups> {
         let group = local.unwrap_or([1; 3]);
         (!global.contains(&0) && !group.contains(&0)).then(|| Groups {
             device,

@@ -66,6 +66,8 @@ pub const TICK: Duration = ms(10);
 /// Flushed commands run once the host has made no call for this long. It is no round number, so that a program's own
 /// sleeps fall clearly on one side of it.
 pub const QUIET: Duration = ms(140);
+/// The same on the seeds that play a busy device, until it first passes. It outlasts a sleep of a second.
+pub const LONG_QUIET: Duration = ms(1500);
 /// The same for commands with callbacks. It halves each time, since the host is evidently waiting for them.
 pub const QUIET_FOR_CALLBACKS: Duration = ms(36);
 /// A host that is computing, or waiting for a processor, gets this many times longer.

@@ -80,6 +80,11 @@ impl Loan {
         self.0
     }
 
+    /// Whether its command may use the allocation with these addresses.
+    pub fn may_use(&self, allocation: &Range<usize>) -> bool {
+        self.0.0 == 0 || allocation.contains(&self.0.0)
+    }
+
     /// Faults if its memory is gone. To be called when the program waits for its command.
     pub fn must_be_there(&self) {
         let all = lock(&CLAIMS);

@@ -13,6 +13,7 @@ mod background;
 mod blocked;
 mod callbacks;
 mod choices;
+mod command_buffers;
 mod commands;
 mod engine;
 mod enqueue_lock;
@@ -38,7 +39,7 @@ mod waits;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use clinch_model::command::Setting;
+use clinch_model::command::{Change, Setting};
 use clinch_model::region::Span;
 use clinch_model::stress::{Freedom, Freedoms, SETTINGS_VARIABLE, Settings};
 use clinch_model::{Finding, Record, Site};
@@ -110,6 +111,11 @@ impl Mode for Stress {
 
     unsafe fn free(&self, request: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
         pointers::free(request, free)
+    }
+
+    unsafe fn change(&self, buffer: usize, change: Change, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        command_buffers::changed(buffer, change);
+        pass()
     }
 
     fn unknown(&self, _: Unknown) {

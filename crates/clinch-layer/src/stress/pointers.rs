@@ -13,9 +13,9 @@ use clinch_sys::*;
 use super::limits::{LARGEST_JUNK, MOST_SEARCHES, MOST_TRIES, SEARCHED_PAGES};
 use super::loans::{Claim, Loan, Postponed};
 use super::submit::Effects;
-use super::{fault, hidden_svm, leave_children_alone, loans, lock, may};
+use super::{blocked, fault, hidden_svm, leave_children_alone, loans, lock, may, waits};
 use crate::call;
-use crate::cl::driver::{DRIVER, is_cpu, query};
+use crate::cl::driver::{DRIVER, is_one_cpu};
 use crate::cl::{Free, NewPointer};
 use crate::os::page_size;
 
@@ -96,13 +96,6 @@ pub fn must_be_unmapped(effects: &mut Effects, mut arguments: Vec<usize>) {
     }));
 }
 
-/// # Safety
-/// The program passed `context` as a context.
-unsafe fn is_one_cpu(context: usize) -> bool {
-    // SAFETY: a context keeps its devices alive. The query fails if there are several.
-    unsafe { query!(clGetContextInfo(context), CL_CONTEXT_DEVICES).is_some_and(|device| is_cpu(device)) }
-}
-
 /// Gives the size of an allocation that is about to be freed.
 fn forget(pointer: usize) -> Option<usize> {
     hidden_svm::reveal(|allocation, _| allocation.start == pointer);
@@ -118,8 +111,13 @@ impl Drop for Freed {
     }
 }
 
-pub fn free(Free { pointer }: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
+pub fn free(Free { pointer, blocking }: Free, free: Box<dyn FnOnce() -> cl_int + Send + Sync>) -> cl_int {
     let Some(size) = forget(pointer) else { return free() };
+    if blocking {
+        waits::wait_for_users(&Region::linear(pointer, size).span());
+        // A driver may wait for other commands too.
+        return blocked::timed(call::name(), free);
+    }
     let freed: Postponed = Arc::new(Freed(Some(free)));
     loans::freed(Region::linear(pointer, size).span(), Some(&freed), || call::site("freed"));
     CL_SUCCESS

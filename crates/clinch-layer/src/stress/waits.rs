@@ -3,6 +3,7 @@
 
 use std::time::Instant;
 
+use clinch_model::region::Span;
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
@@ -48,6 +49,23 @@ pub fn wait_for(mut targets: Vec<Id>) {
         background::interrupt();
     }
     callbacks::keep_up();
+}
+
+/// Flushes the commands that may use an allocation, and blocks until they have finished.
+pub fn wait_for_users(allocation: &Span) {
+    let mut guard = state();
+    let users = guard
+        .commands
+        .iter()
+        .filter(|(_, command)| command.loans.iter().any(|loan| loan.may_use(allocation)));
+    let users: Vec<Id> = users.map(|(&id, _)| id).collect();
+    for id in guard.order.upstream(&users) {
+        let queue = guard.commands[&id].real_queue.queue();
+        guard.flush(queue);
+    }
+    drop(guard);
+    unblocked();
+    wait_for(users);
 }
 
 /// A thread that only waits, as a completion thread does, would otherwise get each command run before the next

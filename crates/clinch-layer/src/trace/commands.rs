@@ -1,5 +1,6 @@
 //! Logs each command, and gives it an event from which its times can be read.
 
+use std::cmp::Ordering;
 use std::ptr::null_mut;
 
 use clinch_model::command::{Command, Target, Work};
@@ -67,13 +68,10 @@ fn summarize(work: Work) -> Summary {
         Target::Whole(_) | Target::Allocation(_) => plain(kind),
     };
     match work {
-        Work::Copy { from, to } => match (host_address(from), host_address(to)) {
-            (Some(host), None) => Summary { host, ..on(Kind::Upload, to) },
-            (None, Some(host)) => Summary { host, ..on(Kind::Download, from) },
-            // Memory that the driver allocated is still on the host's side of a read or a write.
-            _ if from.object().is_none() && to.object().is_some() => on(Kind::Upload, to),
-            _ if from.object().is_some() && to.object().is_none() => on(Kind::Download, from),
-            _ => on(Kind::Copy, to),
+        Work::Copy { from, to } => match side(from).cmp(&side(to)) {
+            Ordering::Less => Summary { host: host_address(from), ..on(Kind::Upload, to) },
+            Ordering::Greater => Summary { host: host_address(to), ..on(Kind::Download, from) },
+            Ordering::Equal => on(Kind::Copy, to),
         },
         Work::Fill { target, .. } => on(Kind::Fill, target),
         Work::Map { target, .. } => on(Kind::Map, target),
@@ -87,12 +85,33 @@ fn summarize(work: Work) -> Summary {
     }
 }
 
-/// Where a target starts, if it is the program's own memory.
-fn host_address(target: Target) -> Option<usize> {
+/// Where the bytes of a target are. A copy towards the device is an upload.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Host,
+    /// SVM, and USM that a device may hold.
+    Either,
+    Device,
+}
+
+fn side(target: Target) -> Side {
+    match start_of(target).map(content::allocation_at) {
+        Some(None | Some(true)) => Side::Host,
+        Some(Some(false)) => Side::Either,
+        None => Side::Device,
+    }
+}
+
+/// Where a target starts, if it is reached by a pointer.
+fn start_of(target: Target) -> Option<usize> {
     match target {
         Target::Host(region) => Some(region.span().start),
         Target::HostPixels { start, .. } => Some(start),
         _ => None,
     }
-    .filter(|&start| !content::is_drivers(start))
+}
+
+/// The same if it is the program's own memory, and otherwise 0.
+fn host_address(target: Target) -> usize {
+    start_of(target).filter(|&start| content::allocation_at(start).is_none()).unwrap_or(0)
 }

@@ -30,14 +30,15 @@ pub struct Uploads {
     samples: BTreeSet<u64>,
     first: Option<u64>,
     hashed: u64,
-    /// The length of the memory that the driver has allocated at each address.
-    pub allocations: BTreeMap<usize, usize>,
+    /// The length of the memory that the driver has allocated at each address, and whether it stays on the host.
+    pub allocations: BTreeMap<usize, (usize, bool)>,
 }
 
-/// Whether this address lies in memory that the driver has allocated.
-pub fn is_drivers(address: usize) -> bool {
+/// If this address lies in memory that the driver has allocated: whether that stays on the host.
+pub fn allocation_at(address: usize) -> Option<bool> {
     let uploads = lock(&state().uploads);
-    uploads.allocations.range(..=address).next_back().is_some_and(|(start, length)| address - start < *length)
+    let (start, &(length, is_hosts)) = uploads.allocations.range(..=address).next_back()?;
+    (address - start < length).then_some(is_hosts)
 }
 
 /// Logs the hashes of what this call sent to the device.

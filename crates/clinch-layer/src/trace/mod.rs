@@ -15,7 +15,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use clinch_model::command::Setting;
+use clinch_model::command::{Change, PointerKind, Setting, UsmKind};
 use clinch_model::trace::Entry;
 use clinch_sys::*;
 
@@ -68,7 +68,10 @@ impl Mode for Trace {
                 bytes,
                 pixel: image.map_or(0, |it| it.pixel),
             });
-            if request.flags & CL_MEM_COPY_HOST_PTR != 0 && image.is_none() && !content::is_drivers(host) {
+            if request.flags & CL_MEM_COPY_HOST_PTR != 0
+                && image.is_none()
+                && content::allocation_at(host).is_none()
+            {
                 content::note(host, bytes);
             }
         });
@@ -88,7 +91,8 @@ impl Mode for Trace {
     unsafe fn allocate(&self, request: NewPointer, allocate: &dyn Fn(usize) -> usize) -> usize {
         let (handle, bytes) = (allocate(request.size), request.size);
         if handle != 0 {
-            lock(&state().uploads).allocations.insert(handle, bytes);
+            let is_hosts = matches!(request.kind, PointerKind::Usm { kind: UsmKind::Host, .. });
+            lock(&state().uploads).allocations.insert(handle, (bytes, is_hosts));
             os::catch(|| log::write(&Entry::Memory { thread: call::thread(), handle, bytes, pixel: 0 }));
         }
         handle
@@ -98,6 +102,10 @@ impl Mode for Trace {
         lock(&state().uploads).allocations.remove(&request.pointer);
         os::catch(|| log::write(&Entry::Freed { thread: call::thread(), handle: request.pointer }));
         free()
+    }
+
+    unsafe fn change(&self, _: usize, _: Change, pass: &mut dyn FnMut() -> cl_int) -> cl_int {
+        pass()
     }
 
     fn unknown(&self, what: Unknown) {

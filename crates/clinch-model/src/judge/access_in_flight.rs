@@ -14,12 +14,17 @@ pub(super) fn in_flight(lent: Origin, purpose: Purpose, held: bool, violation: &
     let what = match purpose {
         Purpose::Source => "the source of a pending transfer",
         Purpose::Mapping => "a mapping that is not ready",
+        Purpose::Argument { .. } => "memory that a pending kernel uses",
         _ => "the destination of a pending transfer",
     };
     let severity = if held && purpose == Purpose::Source { Severity::Warning } else { Severity::Error };
+    let fix = match purpose {
+        Purpose::Argument { .. } => "wait for the kernel first, with `clWaitForEvents` or `clFinish`",
+        _ => "wait for the command first, with `clWaitForEvents` or `clFinish`, or make the call blocking",
+    };
     let finding = Finding::new(rule, severity, format!("the host {} {what}", violation.verb()))
         .site(lent.site("lent", purpose.label()))
-        .fix("wait for the command first, with `clWaitForEvents` or `clFinish`, or make the call blocking");
+        .fix(fix);
     finding.why(if held {
         "the command waits for a user event, but the memory is the driver's from the moment of the call"
     } else {

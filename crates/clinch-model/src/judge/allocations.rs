@@ -1,15 +1,15 @@
-//! Memory objects and SVM, as allocations and views of them.
+//! Memory objects, SVM and USM, as allocations and views of them.
 
 use super::Judge;
 use super::filter::Interest;
 use super::mappings::Mapping;
 use super::objects::Detail;
 use super::use_while_mapped::released_while_mapped;
-use crate::command::{Image, MemoryFacts, PointerKind};
+use crate::command::{Image, MemoryFacts, PointerKind, UsmKind};
 use crate::handles::Kind;
 use crate::history::{Effect, History, View};
 use crate::limits::{LOOK_BACK, MOST_STALE};
-use crate::order::Progress;
+use crate::order::{Point, Progress};
 use crate::region::{Region, Span, Spans, intersect};
 use crate::{Finding, Object, Origin};
 
@@ -25,6 +25,7 @@ pub struct Memory {
     pub extent: Span,
     pub kernels_only_read: bool,
     pub image: Option<Image>,
+    pub usm: Option<UsmKind>,
 }
 
 /// How the host shares the storage of an allocation with the device.
@@ -33,6 +34,24 @@ pub enum Sharing {
     HostPtr,
     CoarseSvm,
     FineSvm,
+    Usm { kind: UsmKind, on_cpu: bool },
+}
+
+impl Sharing {
+    /// Whether the host may touch it with no map, as it does ordinary memory.
+    pub fn is_open(self) -> bool {
+        matches!(self, Sharing::FineSvm | Sharing::Usm { kind: UsmKind::Host | UsmKind::Shared, .. })
+    }
+
+    /// Whether the host must not touch it while it is not mapped.
+    pub fn is_closed(self) -> bool {
+        matches!(self, Sharing::CoarseSvm | Sharing::Usm { kind: UsmKind::Device, .. })
+    }
+
+    /// Whether its pages are the driver's business alone. A GPU's driver may protect them itself, to move them on a fault.
+    pub fn has_foreign_pages(self) -> bool {
+        matches!(self, Sharing::Usm { kind: UsmKind::Device | UsmKind::Shared, on_cpu: false })
+    }
 }
 
 /// The host memory of an allocation.
@@ -72,6 +91,8 @@ pub struct Allocation {
     pub written: bool,
     /// Whether a command has used it.
     pub used: bool,
+    /// For USM: what comes after all the commands that have used it.
+    pub after_uses: Point,
 }
 
 impl Allocation {
@@ -89,11 +110,16 @@ impl Allocation {
             guarded: false,
             written: false,
             used: false,
+            after_uses: Point::default(),
         }
     }
 
     pub fn sharing(&self) -> Option<Sharing> {
         self.storage.as_ref().map(|storage| storage.sharing)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.sharing().is_some_and(Sharing::is_open)
     }
 
     pub fn describe(&self) -> Object {
@@ -121,7 +147,8 @@ impl Judge {
         let (allocation, start) =
             parent.map_or((id, 0), |(parent, offset)| (parent.allocation, parent.extent.start + offset));
         self.allocations.entry(allocation).or_insert_with(|| Allocation::new(noun, size, created)).views += 1;
-        let memory = Memory { id, allocation, noun, extent: start..start + size, kernels_only_read, image };
+        let memory =
+            Memory { id, allocation, noun, extent: start..start + size, kernels_only_read, image, usm: None };
         self.add_handle(Kind::Memory, address, Detail::Memory(Box::new(memory)));
         if let Some(host) = host.filter(|_| allocation == id && size > 0) {
             self.add_storage(id, shape.shifted(host), Sharing::HostPtr);
@@ -134,17 +161,24 @@ impl Judge {
         // A kernel may now run until the host tells it to stop.
         self.sampling.must_not_wait |= has_atomics;
         self.has_atomics |= has_atomics;
-        let sharing = match kind {
-            PointerKind::CoarseSvm => Sharing::CoarseSvm,
-            PointerKind::FineSvm { .. } => Sharing::FineSvm,
+        let (sharing, usm) = match kind {
+            PointerKind::CoarseSvm => (Sharing::CoarseSvm, None),
+            PointerKind::FineSvm { .. } => (Sharing::FineSvm, None),
+            PointerKind::Usm { kind, on_cpu } => (Sharing::Usm { kind, on_cpu }, Some(kind)),
         };
-        let (created, noun) = (self.host.call(), Kind::Svm.noun());
+        let noun = match usm {
+            None => "SVM allocation",
+            Some(UsmKind::Host) => "host USM allocation",
+            Some(UsmKind::Device) => "device USM allocation",
+            Some(UsmKind::Shared) => "shared USM allocation",
+        };
+        let created = self.host.call();
         let id = created.number;
         self.freed(&(address..address + size), || None);
         self.allocations.insert(id, Allocation { views: 1, ..Allocation::new(noun, size, created) });
         let memory =
-            Memory { id, allocation: id, noun, extent: 0..size, kernels_only_read: false, image: None };
-        self.add_handle(Kind::Svm, address, Detail::Memory(Box::new(memory)));
+            Memory { id, allocation: id, noun, extent: 0..size, kernels_only_read: false, image: None, usm };
+        self.add_handle(Kind::Pointer, address, Detail::Memory(Box::new(memory)));
         self.add_storage(id, Region::linear(address, size), sharing);
     }
 
@@ -201,13 +235,18 @@ impl Judge {
             .collect()
     }
 
-    /// The SVM allocation that has this address, as a view of all of it, and where it starts.
-    pub(super) fn svm_at(&self, address: usize) -> Option<(&Memory, usize)> {
+    /// The SVM or USM allocation that has this address, as a view of all of it, and where it starts.
+    pub(super) fn allocation_at(&self, address: usize) -> Option<(&Memory, usize)> {
         let mut near = self.storage_index.range(..=(address, AllocationId::MAX)).rev().take(LOOK_BACK);
-        near.find_map(|(&(start, id), span)| match &self.handles.get(Kind::Svm, start)?.detail {
+        near.find_map(|(&(start, id), span)| match &self.handles.get(Kind::Pointer, start)?.detail {
             Detail::Memory(memory) if memory.id == id && span.contains(&address) => Some((&**memory, start)),
             _ => None,
         })
+    }
+
+    /// How the SVM or USM at this address is shared.
+    pub(super) fn sharing_at(&self, address: usize) -> Option<Sharing> {
+        self.allocations.get(&self.allocation_at(address)?.0.allocation)?.sharing()
     }
 
     /// The program has released its last reference to one view.

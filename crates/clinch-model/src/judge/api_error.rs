@@ -220,7 +220,7 @@ impl Judge {
 
     /// While a command waits for an unset user event, no object but an event may be released.
     pub(super) fn released_while_blocked(&mut self, kind: Kind, address: usize) {
-        let Some(first) = self.failures.blocked.first().filter(|_| kind != Kind::Svm) else {
+        let Some(first) = self.failures.blocked.first().filter(|_| kind != Kind::Pointer) else {
             return;
         };
         let Some(handle) = self.handles.get(kind, address) else { return };
@@ -248,12 +248,12 @@ impl Judge {
         object: Option<usize>,
         pointer: usize,
     ) {
-        let memory =
-            object.map_or_else(|| self.svm_at(pointer).map(|found| found.0), |address| self.memory(address));
+        let memory = object
+            .map_or_else(|| self.allocation_at(pointer).map(|found| found.0), |address| self.memory(address));
         let Some(allocation) = memory.and_then(|memory| self.allocations.get(&memory.allocation)) else {
             return;
         };
-        if allocation.sharing() != Some(Sharing::FineSvm) && allocation.mappings.is_empty() {
+        if !allocation.is_open() && allocation.mappings.is_empty() {
             let finding =
                 Finding::new(Rule::ApiError, Severity::Warning, "a pointer that is not mapped is unmapped")
                     .site(command.origin.site("called", "no map of this object is left to end"))

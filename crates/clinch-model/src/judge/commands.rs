@@ -6,12 +6,10 @@ use clinch_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 use smallvec::SmallVec;
 
 use super::Judge;
-use super::allocations::{AllocationId, Memory, Sharing};
+use super::allocations::AllocationId;
 use super::callbacks::Evidence;
-use super::device_race::add_race;
-use super::loans::Purpose;
 use super::objects::{Detail, Event, Queue};
-use crate::command::{Command, Target, Targets, Work};
+use crate::command::{Command, Targets, Work};
 use crate::flushes::Link;
 use crate::handles::Kind;
 use crate::history::{Access, AccessKind, Effect, View};
@@ -54,6 +52,24 @@ pub struct NewCommand {
 }
 
 impl NewCommand {
+    #[inline(always)]
+    pub(super) fn new(point: Point, stamp: Stamp, origin: Origin, queue: Queue) -> NewCommand {
+        NewCommand {
+            point,
+            completes_early: false,
+            waited: Duration::ZERO,
+            stamp,
+            origin,
+            queue,
+            blocking: false,
+            findings: Vec::new(),
+            allocations: SmallVec::new(),
+            leaves_guards: false,
+            closely: false,
+            undo: Undo::default(),
+        }
+    }
+
     pub(super) fn side(&self) -> Side {
         Side { stamp: self.stamp, blockers: self.point.blockers().clone(), still_mapped: false }
     }
@@ -73,36 +89,12 @@ impl NewCommand {
     }
 }
 
-/// One use of an allocation by a command.
-#[derive(Clone)]
-pub struct Use {
-    pub memory: Memory,
-    /// Offsets into the allocation.
-    pub region: Region,
-    pub effect: Effect,
-    pub kind: AccessKind,
-    /// Whether it changes contents that the host has a copy of.
-    pub stales: bool,
-}
-
-impl Use {
-    pub fn whole(memory: &Memory, effect: Effect, kind: AccessKind) -> Use {
-        let region = memory.extent.clone().into();
-        Use { memory: memory.clone(), region, effect, kind, stales: effect > Effect::Read }
-    }
-}
-
 impl Judge {
     /// Judges a command that is about to go to the driver, and puts it in `slot` unless its queue is unknown.
     pub fn begin(&mut self, request: &Command, slot: &mut Option<NewCommand>) {
         let origin = self.host.call();
         self.entered([(Kind::Queue, request.queue)]);
-        request.work.for_each_object(|object| self.passed(Kind::Memory, object));
-        match request.work {
-            Work::Launch { kernel, .. } => self.passed(Kind::Kernel, kernel),
-            Work::Fill { pattern, .. } => self.read_by_call(pattern),
-            _ => {}
-        }
+        self.work_passed(request.work);
         request.waits.iter().for_each(|&event| self.passed(Kind::Event, event));
         *slot = self.submit(request, origin);
         let Some(command) = slot else {
@@ -119,25 +111,45 @@ impl Judge {
         }
         command.closely = command.leaves_guards && self.sampling.is_due(origin.stack, self.host.age());
         command.completes_early = command.closely && !request.blocking && self.can_complete_early(command);
+        if command.completes_early {
+            self.hash_arguments(command);
+        }
         if request.blocking {
             self.wait_begins(&command.point, &[command.queue.id]);
         }
     }
 
+    /// The program passes the handles and the bytes that describe some work to the current call.
+    #[inline]
+    pub(super) fn work_passed(&mut self, work: Work) {
+        work.for_each_object(|object| self.passed(Kind::Memory, object));
+        match work {
+            Work::Launch { kernel, .. } => self.passed(Kind::Kernel, kernel),
+            Work::Fill { pattern, .. } => self.read_by_call(pattern),
+            Work::Replay { buffer } => self.passed(Kind::CommandBuffer, buffer),
+            _ => {}
+        }
+    }
+
     /// Judges what a command does, and remembers it.
     #[inline]
-    fn apply(&mut self, command: &mut NewCommand, work: Work) {
+    pub(super) fn apply(&mut self, command: &mut NewCommand, work: Work) {
         let write = (Effect::Write, AccessKind::Transfer);
         match work {
             Work::Marker | Work::Barrier => {}
             Work::Copy { from: target, .. } | Work::Fill { target, .. } if target.is_empty() => {}
             Work::Copy { from, to } => self.copy(command, from, to),
             Work::Fill { target, .. } => self.use_each(command, [target], write, true),
+            Work::Migrate { targets: Targets::One(target), discards: false } => self.hint(command, target),
             // These conflict as a write does, but change nothing.
             Work::Migrate { targets, .. } => self.use_each(command, targets.iter(), write, false),
             Work::Share { objects } => self.use_each(command, Targets::Objects(objects).iter(), write, false),
             Work::Launch { grid, .. } if grid.is_empty() => {}
-            Work::Launch { kernel, .. } => self.launch(command, kernel),
+            Work::Launch { kernel, grid } => {
+                if let Some(reach) = self.take_arguments(kernel, command.origin) {
+                    self.use_reach(command, &reach, grid);
+                }
+            }
             Work::Native { objects, words } => {
                 self.register(Evidence::Reached(command.point.predecessors(), Progress::Finished), None);
                 self.lend_pointees(command, words);
@@ -149,10 +161,7 @@ impl Judge {
                     true,
                 );
             }
-            Work::Replay { .. } => {
-                self.unchecked("`clEnqueueCommandBufferKHR` is an extension, so the memory that its commands use is not checked", Some(command.origin));
-                self.run_opaque(command.stamp);
-            }
+            Work::Replay { buffer } => self.replay(command, buffer),
             Work::Map { target, intent } => self.begin_map(command, target, intent),
             Work::Unmap { object, pointer } => self.begin_unmap(command, object, pointer),
             Work::Free { pointers, by_driver } => {
@@ -188,20 +197,7 @@ impl Judge {
             self.flushes
                 .waits(&self.order, Link { producer: (producer, produced), consumer: (stamp, origin) });
         }
-        Some(NewCommand {
-            point,
-            completes_early: false,
-            waited: Duration::ZERO,
-            stamp,
-            origin,
-            queue,
-            blocking: request.blocking,
-            findings: Vec::new(),
-            allocations: SmallVec::new(),
-            leaves_guards: false,
-            closely: false,
-            undo,
-        })
+        Some(NewCommand { blocking: request.blocking, undo, ..NewCommand::new(point, stamp, origin, queue) })
     }
 
     /// Whether the command is sure to complete without any more help from the program.
@@ -222,7 +218,7 @@ impl Judge {
         self.remove_guards(false, |guard| guard.origin == origin);
         match work {
             Work::Free { pointers, by_driver: true } => {
-                pointers.iter().for_each(|&pointer| self.retained(Kind::Svm, pointer));
+                pointers.iter().for_each(|&pointer| self.retained(Kind::Pointer, pointer));
             }
             Work::Launch { kernel, grid } => self.launch_failed(kernel, grid, status),
             Work::Copy { from: target, .. } | Work::Fill { target, .. } | Work::Map { target, .. }
@@ -233,6 +229,7 @@ impl Judge {
             _ => {}
         }
         self.opaque.retain(|&opaque| opaque != stamp);
+        self.indirect.forget(|launch| launch == stamp);
         for id in &command.allocations {
             self.allocations
                 .entry(*id)
@@ -288,128 +285,6 @@ impl Judge {
         }
         if command.leaves_guards && !command.completes_early {
             self.leave_guards(command, if command.blocking { Completion::Yes } else { Completion::No });
-        }
-    }
-
-    /// The offsets that a target names, with the view that they are seen through.
-    pub(super) fn resolve(&self, target: Target) -> Option<(Memory, Region)> {
-        let (memory, region) = match target {
-            Target::Buffer(address, region) => (self.memory(address)?, region),
-            Target::BufferPixels { buffer, offset, image, size } => {
-                let pixel = self.memory(image)?.image?.pixel;
-                (
-                    self.memory(buffer)?,
-                    Region::linear(offset, size.into_iter().fold(pixel, usize::saturating_mul)),
-                )
-            }
-            Target::Pixels { image, origin, size } => {
-                let memory = self.memory(image)?;
-                (memory, memory.image.map(|image| image.bytes(0, origin, size, image.pitches))?)
-            }
-            Target::Whole(address) => {
-                self.memory(address).map(|memory| (memory, Region::linear(0, memory.extent.len())))?
-            }
-            Target::Allocation(address) => {
-                self.svm_at(address).map(|(memory, _)| (memory, memory.extent.clone().into()))?
-            }
-            Target::Host(region) => {
-                let (memory, start) = self.svm_at(region.span().start)?;
-                (memory, Region::linear(region.span().start - start, region.span().len()))
-            }
-            Target::HostPixels { .. } => return None,
-        };
-        Some((memory.clone(), region.shifted(memory.extent.start)))
-    }
-
-    /// The addresses that a target names, if it is reached by a pointer.
-    pub(super) fn host_region(&self, target: Target) -> Option<Region> {
-        target.addresses(|image| self.memory(image)?.image)
-    }
-
-    pub(super) fn use_each(
-        &mut self,
-        command: &mut NewCommand,
-        targets: impl IntoIterator<Item = Target>,
-        (effect, kind): (Effect, AccessKind),
-        stales: bool,
-    ) {
-        for target in targets {
-            let is_fine = |memory: &Memory| {
-                self.allocations.get(&memory.allocation).and_then(|it| it.sharing()) == Some(Sharing::FineSvm)
-            };
-            let fills_fine_svm = stales
-                && matches!(target, Target::Host(region) if self.svm_at(region.span().start).is_some_and(|it| is_fine(it.0)));
-            if let Some((memory, region)) = self.resolve(target).filter(|_| !fills_fine_svm) {
-                self.use_allocation(command, Use { memory, region, effect, kind, stales });
-            } else if let Some(region) = self.host_region(target).filter(|_| stales) {
-                self.lend(command, region, Purpose::Destination);
-            }
-        }
-    }
-
-    pub(super) fn copy(&mut self, command: &mut NewCommand, from: Target, to: Target) {
-        let host = self.host_region(from).or(self.host_region(to));
-        for (target, effect, purpose) in
-            [(from, Effect::Read, Purpose::Source), (to, Effect::Write, Purpose::Destination)]
-        {
-            let (region, resolved) = (self.host_region(target), self.resolve(target));
-            let allocation =
-                resolved.as_ref().and_then(|(memory, _)| self.allocations.get(&memory.allocation));
-            let unmapped_svm = allocation
-                .is_some_and(|it| it.sharing() == Some(Sharing::CoarseSvm) && it.mappings.is_empty());
-            match (region, resolved) {
-                // SVM that the host may touch is lent like any other host memory.
-                (Some(region), _) if !unmapped_svm => self.lend(command, region, purpose),
-                (_, Some((memory, region))) => {
-                    let in_place =
-                        host.is_some_and(|host| self.synchronises(memory.allocation, region, host));
-                    let stales = effect == Effect::Write && !in_place;
-                    self.use_allocation(
-                        command,
-                        Use { memory, region, effect, kind: AccessKind::Transfer, stales },
-                    );
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// Judges one use of an allocation, and remembers it.
-    pub(super) fn use_allocation(&mut self, command: &mut NewCommand, usage: Use) {
-        let id = usage.memory.allocation;
-        let Some(allocation) = self.allocations.get_mut(&id) else { return };
-        command.allocations.push(id);
-        let maps_or_unmaps = matches!(usage.kind, AccessKind::Map | AccessKind::Unmap);
-        allocation.used = true;
-        allocation.written |= usage.stales;
-        if !maps_or_unmaps
-            && let Some(finding) =
-                allocation.dropped_write.take().filter(|_| usage.kind == AccessKind::Kernel || !usage.stales)
-        {
-            command
-                .findings
-                .push((finding.site(command.origin.site("used", "this may never see the data")), None));
-        }
-        let (guarded, sharing, mapped) =
-            (allocation.guarded, allocation.sharing(), !allocation.mappings.is_empty());
-        if matches!(sharing, None | Some(Sharing::HostPtr)) {
-            let view = View::Object { id: usage.memory.id, extent: usage.memory.extent.clone() };
-            let access = command.access(usage.region, view, usage.effect, usage.kind);
-            for conflict in allocation.history.record(&self.order, &command.point, access) {
-                add_race(command, &conflict, usage.effect, usage.kind, Some(allocation));
-            }
-        }
-        if mapped && sharing != Some(Sharing::FineSvm) && !maps_or_unmaps {
-            self.used_while_mapped(command, &usage);
-        }
-        if mapped {
-            self.yield_mappings(id, usage.effect > Effect::Read && !maps_or_unmaps);
-        }
-        if guarded {
-            command.leaves_guards |= self.yield_allocation(id);
-        }
-        if sharing.is_some() {
-            self.use_storage(command, &usage);
         }
     }
 

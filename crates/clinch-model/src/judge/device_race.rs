@@ -52,6 +52,11 @@ pub fn add_race(
             "call `clWaitForEvents` after the poll, or put the event in the second command's wait list"
                 .to_owned(),
         )
+    } else if second.starts_with("clCommand") {
+        (
+            "the command buffer's queue is out of order, and no sync point or barrier puts the first before the second",
+            format!("put the sync point of the `{first}` in the wait list of the `{second}`"),
+        )
     } else if earlier.stamp.queue() == command.stamp.queue() {
         (
             "the queue is out of order, and no event, barrier or wait of the host puts the first before the second",
@@ -99,11 +104,22 @@ impl Judge {
         effect: Effect,
         kind: AccessKind,
     ) {
-        let access = command.access(region, view, effect, kind);
-        for conflict in self.host_history.record(&self.order, &command.point, access) {
+        let (access, is_vacant) =
+            (command.access(region, view, effect, kind), self.is_vacant(&region.span()));
+        self.occupied.add(region.span());
+        if is_vacant {
+            self.host_history.forget_finished(&self.order, command.stamp.queue());
+            return self.host_history.add(&command.point, access);
+        }
+        for mut conflict in self.host_history.record(&self.order, &command.point, access) {
             // Since a poll the program may have put other data there. Only a guard can tell.
             if conflict.caveat != Some(Caveat::Polled) || conflict.earlier.kind == AccessKind::Kernel {
-                add_race(command, &conflict, effect, kind, None);
+                let usm = self.allocation_at(region.span().start).filter(|(memory, _)| memory.usm.is_some());
+                let allocation = usm.and_then(|(memory, _)| self.allocations.get(&memory.allocation));
+                let start = usm.map_or(0, |(_, start)| start);
+                conflict.shared =
+                    conflict.shared.map(|shared| shared.start.saturating_sub(start)..shared.end - start);
+                add_race(command, &conflict, effect, kind, allocation);
             }
         }
     }

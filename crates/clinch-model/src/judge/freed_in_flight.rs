@@ -4,6 +4,7 @@ use super::allocations::{Allocation, AllocationId, Sharing};
 use super::commands::NewCommand;
 use super::loans::{Loan, NOT_WAITED, Purpose, WRAPPED};
 use super::objects::one;
+use super::usm::WAIT_OR_BLOCK;
 use super::{Judge, host_bytes};
 use crate::handles::Kind;
 use crate::order::{Progress, Stamp};
@@ -32,15 +33,21 @@ impl Loan {
             size: Some(allocation.size as u64),
             created: Some(allocation.created.site("created", "created here")),
         });
+        let fix = match host_ptr {
+            Some(_) => {
+                "wait for the command and release the object first, or free in its destructor callback"
+            }
+            None if by.call == "clMemFreeINTEL" => WAIT_OR_BLOCK,
+            None => {
+                "wait for the command first, with `clWaitForEvents` on its event or `clFinish` on its queue"
+            }
+        };
         finding
             .site(self.origin.site("lent", self.purpose.label()))
             .site(by.site("freed", label))
             .bytes(host_bytes(shared))
             .why(NOT_WAITED)
-            .fix(match host_ptr {
-                Some(_) => "wait for the command and release the object first, or free in its destructor callback",
-                None => "wait for the command first, with `clWaitForEvents` on its event or `clFinish` on its queue",
-            })
+            .fix(fix)
     }
 }
 
@@ -50,7 +57,7 @@ pub(super) fn loss(by: Origin) -> (&'static str, &'static str) {
         "realloc" | "mremap" => ("is reallocated", "reallocated here"),
         "munmap" | "shmdt" => ("is unmapped", "unmapped here"),
         "clReleaseMemObject" => ("loses its mapped object", "the object is released here"),
-        "free" | "delete" | "clSVMFree" => ("is freed", "freed here"),
+        "free" | "delete" | "clSVMFree" | "clMemFreeINTEL" => ("is freed", "freed here"),
         _ => ("goes out of scope", "by this point the function that owns it has returned"),
     }
 }
@@ -152,18 +159,19 @@ impl Judge {
         }
     }
 
-    /// The program calls `clSVMFree`. Gives whether the driver should be told.
-    pub fn svm_freed(&mut self, pointer: usize) -> bool {
-        if let Some((memory, start)) = self.svm_at(pointer).filter(|&(_, start)| start == pointer) {
-            let host = self.host;
+    /// The program frees SVM or USM, with a function that does not wait. Gives whether the driver should be told.
+    pub fn pointer_freed(&mut self, pointer: usize) -> bool {
+        if let Some((memory, start)) = self.allocation_at(pointer).filter(|&(_, start)| start == pointer) {
+            let (host, memory) = (self.host, memory.clone());
             self.freed(&(start..start + memory.extent.len()), || Some(host.call()));
+            self.freed_under_indirect(&memory);
         }
-        self.released(Kind::Svm, pointer)
+        self.released(Kind::Pointer, pointer)
     }
 
     /// A command frees an SVM allocation, or has a callback do it.
     pub(super) fn svm_freed_by(&mut self, command: &mut NewCommand, pointer: usize, by_driver: bool) {
-        if let Some((memory, start)) = self.svm_at(pointer) {
+        if let Some((memory, start)) = self.allocation_at(pointer) {
             let (span, id) = (start..start + memory.extent.len(), memory.allocation);
             self.taken_away_by(
                 command,
@@ -179,7 +187,7 @@ impl Judge {
             self.host_history.forget(|access| access.region.first_in(&span).is_some());
         }
         if by_driver {
-            self.released(Kind::Svm, pointer);
+            self.released(Kind::Pointer, pointer);
         }
     }
 

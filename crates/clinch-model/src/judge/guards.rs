@@ -11,10 +11,13 @@ use crate::limits::{MOST_GUARDS, RECENT_LOANS};
 use crate::order::{Progress, Stamp, UserEvents};
 use crate::region::Region;
 
-const SAMPLED_READS: &str = "early reads on the later turns of a hot loop, of which only a sample is watched";
+pub const SAMPLED_READS: &str =
+    "early reads on the later turns of a hot loop, of which only a sample is watched";
 
 const RUNNING_READS: &str = "early reads from the middle of a result whose command could not be completed at once, as \
     behind a user event, unless they come soon after an OpenCL call";
+
+const TOO_MANY: &str = "too many ranges of host memory are in use at once, and only some are watched";
 
 /// Why memory is guarded.
 #[derive(Clone)]
@@ -65,14 +68,12 @@ impl Judge {
         if self.guards.len() >= MOST_GUARDS {
             let oldest = self.guards[0].origin;
             self.remove_guards(true, |guard| guard.origin == oldest);
-            self.unchecked(
-                "too many ranges of host memory are in use at once, and the oldest are no longer watched",
-                None,
-            );
+            self.unchecked(TOO_MANY, None);
         }
         if let Some(allocation) = cause.allocation().and_then(|id| self.allocations.get_mut(&id)) {
             allocation.guarded = true;
         }
+        self.occupied.add(region.span());
         let mut watch = Watch::new(self.host, region, reads, closely);
         watch.is_drivers = cause.allocation().is_some();
         self.guards.push(Guard { cause, origin, watch, doubtful_reads: 0 });
@@ -89,19 +90,29 @@ impl Judge {
         {
             return;
         }
+        // To drop one pending transfer's guard for another's would gain nothing.
+        if !command.closely
+            && self.guards.len() >= MOST_GUARDS
+            && matches!(self.guards[0].cause, Cause::Lent { .. })
+        {
+            return self.unchecked(TOO_MANY, None);
+        }
         let (began, is_complete) = (command.closely.then(|| self.host.age()), completion == Completion::Yes);
         if is_complete {
             self.completed_early = command.point.clone();
             self.loans.iter_mut().for_each(|loan| loan.is_complete |= command.point.follows(loan.stamp));
         }
-        let own = self
-            .loans
-            .iter()
-            .rev()
-            .take(RECENT_LOANS)
-            .filter(|loan| loan.stamp == command.stamp && loan.allocation.is_none());
-        for (region, purpose) in own.map(|loan| (loan.region, loan.purpose)).collect::<Vec<_>>() {
-            if self.order.progress(command.stamp) == Progress::Pending {
+        let own = self.loans.iter().rev().take(RECENT_LOANS).filter(|loan| {
+            loan.stamp == command.stamp
+                && loan.allocation.is_none()
+                && !matches!(loan.purpose, Purpose::Storage(_))
+        });
+        for (region, purpose, before) in
+            own.map(|loan| (loan.region, loan.purpose, loan.before)).collect::<Vec<_>>()
+        {
+            if let Purpose::Argument { effect, is_sure } = purpose {
+                self.guard_argument(command, region, (effect, is_sure), before, is_complete);
+            } else if self.order.progress(command.stamp) == Progress::Pending {
                 let cause =
                     Cause::Lent { stamp: command.stamp, blockers: command.point.blockers().clone(), purpose };
                 self.guard_region(cause, command.origin, region, purpose.writes(), command.closely);
@@ -122,7 +133,7 @@ impl Judge {
             } else if self
                 .allocations
                 .get(&id)
-                .is_some_and(|it| it.sharing().is_some() && it.mappings.is_empty())
+                .is_some_and(|it| it.sharing().is_some_and(|it| !it.is_open()) && it.mappings.is_empty())
             {
                 self.unchecked(SAMPLED_READS, Some(command.origin));
             }
@@ -135,18 +146,22 @@ impl Judge {
     }
 
     /// Whether a command is known to have really completed, even if the program has not waited for it.
-    fn has_completed(&self, stamp: Stamp) -> bool {
+    pub(super) fn has_completed(&self, stamp: Stamp) -> bool {
         self.completed_early.follows(stamp) || self.order.progress(stamp) != Progress::Pending
     }
 
     /// Whether no correct program reads these bytes, if `reads`, or writes them.
     pub(super) fn is_strict(&self, cause: &Cause, region: &Region, reads: bool) -> bool {
         match *cause {
+            Cause::Lent { purpose: Purpose::Argument { is_sure, .. }, .. } => is_sure,
             Cause::Lent { .. } | Cause::Unmapped { .. } => true,
             Cause::Polled { .. } | Cause::ReadMapping { .. } | Cause::Released { .. } => false,
             Cause::Storage { allocation }
-                if self.allocations.get(&allocation).and_then(|it| it.sharing())
-                    == Some(Sharing::CoarseSvm) =>
+                if self
+                    .allocations
+                    .get(&allocation)
+                    .and_then(|it| it.sharing())
+                    .is_some_and(Sharing::is_closed) =>
             {
                 true
             }
@@ -175,7 +190,7 @@ impl Judge {
         if !matches!(cause, Cause::Lent { purpose: Purpose::Source, .. }) || region.len() <= sampled.0 {
             return sampled;
         }
-        if self.mappings_at(region).next().is_none() && self.svm_at(region.span().start).is_none() {
+        if self.mappings_at(region).next().is_none() && self.allocation_at(region.span().start).is_none() {
             return Coverage::WHOLE;
         }
         if !closely {
@@ -197,17 +212,20 @@ impl Judge {
         let running =
             || self.loans.iter().filter(|loan| !loan.is_complete && loan.region.overlap(&region).is_some());
         let is_forgotten = self.forgotten_loans.iter().any(|(_, span)| region.first_in(span).is_some());
-        let in_flux = is_forgotten || running().any(|loan| loan.purpose.writes());
+        let in_flux = is_forgotten
+            || self.is_reached_indirectly(&region)
+            || running().any(|loan| loan.purpose.writes());
         let in_use = in_flux || running().next().is_some();
         let sharing = cause.allocation().and_then(|id| self.allocations.get(&id)?.sharing());
+        let is_foreign = self.sharing_at(region.span().start).is_some_and(Sharing::has_foreign_pages);
         // Unmapped SVM need not be readable at all.
-        let is_readable = !(matches!(cause, Cause::Storage { .. }) && sharing == Some(Sharing::CoarseSvm));
+        let is_closed = matches!(cause, Cause::Storage { .. }) && sharing.is_some_and(Sharing::is_closed);
         let (strict, coverage) =
             (self.is_strict(&cause, &region, reads), self.coverage(&cause, origin, &region, closely));
         // A command that reads a mapped object may be reading the bytes of the mapping.
         let mapped =
             self.mappings_at(&region).filter_map(|(id, mapping)| Some((self.allocations.get(&id)?, mapping)));
-        let (mut is_drivers, mut in_use) = (self.svm_at(region.span().start).is_some(), in_use);
+        let (mut is_drivers, mut in_use) = (self.allocation_at(region.span().start).is_some(), in_use);
         for (allocation, mapping) in mapped {
             let is_other =
                 |access: &Access| access.stamp != mapping.stamp && !self.has_completed(access.stamp);
@@ -217,10 +235,10 @@ impl Judge {
         let watch = self.add_guard(cause, origin, region, reads, closely);
         watch.is_drivers |= is_drivers;
         watch.strict = strict;
-        if is_readable && !in_flux {
+        if !is_closed && !is_foreign && !in_flux {
             watch.remember(host, coverage);
         }
-        if strict && closely && !in_use && !host.stack().contains(&region.span().start) {
+        if strict && closely && !in_use && !is_foreign && !host.stack().contains(&region.span().start) {
             watch.protect(host);
         }
     }

@@ -6,14 +6,19 @@ use clinch_sys::CL_INVALID_ARG_SIZE;
 use smallvec::SmallVec;
 
 use super::Judge;
-use super::commands::{NewCommand, Use};
+use super::commands::NewCommand;
 use super::kernel_arg_race::Launchers;
 use super::objects::Detail;
+use super::uses::Use;
+use super::usm::Likely;
 use crate::Origin;
-use crate::command::Setting;
+use crate::command::{Grid, IndirectList, Setting, UsmKind};
 use crate::handles::Kind;
 use crate::history::{AccessKind, Effect};
 use crate::limits::MOST_UNLAUNCHED;
+
+/// The index of an argument that stands for memory which the kernel reaches indirectly.
+pub const NO_INDEX: usize = usize::MAX;
 
 /// How a parameter is passed, as far as the driver tells.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +40,8 @@ pub struct Parameter {
     pub passing: Passing,
     /// What the kernel does to the memory that it names.
     pub effect: Effect,
+    /// The bytes of what it points to, unless that is not known or is `volatile`.
+    pub element: Option<usize>,
 }
 
 /// A kernel function.
@@ -75,8 +82,8 @@ pub(super) struct Argument {
     /// How many calls had been made when the thread that set it was started.
     pub thread_birth: u64,
     named: Option<Named>,
-    /// It points to ordinary host memory.
-    is_opaque: bool,
+    /// Its value, if it is a pointer. If that names no object, it points to ordinary host memory.
+    pointer: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -85,10 +92,51 @@ pub struct Kernel {
     arguments: Vec<Argument>,
     unlaunched: Vec<Argument>,
     pub(super) launchers: Launchers,
-    /// The SVM that it reaches indirectly.
-    indirect: Vec<Argument>,
+    /// The memory that it reaches through pointers which it finds in other memory.
+    indirect: Vec<(IndirectList, Argument)>,
+    /// The kinds of USM of which it may reach any allocation in that way.
+    any_usm: SmallVec<[UsmKind; 3]>,
     /// It may reach any host memory.
     is_opaque: bool,
+}
+
+/// An argument that names an object, as a launch finds it.
+#[derive(Clone, Copy)]
+pub struct Given {
+    pub named: Named,
+    pub index: usize,
+    pub set: Origin,
+    pub pointer: Option<usize>,
+    pub parameter: Parameter,
+}
+
+/// All the memory that a launch may use.
+#[derive(Clone)]
+pub struct Reach {
+    pub given: SmallVec<[Given; 4]>,
+    pub any_usm: SmallVec<[UsmKind; 3]>,
+    pub is_opaque: bool,
+}
+
+impl Kernel {
+    #[inline]
+    pub(super) fn reach(&self) -> Reach {
+        let mut reach =
+            Reach { given: SmallVec::new(), any_usm: self.any_usm.clone(), is_opaque: self.is_opaque };
+        let found_in_memory = Parameter { passing: Passing::Memory, effect: Effect::MayWrite, element: None };
+        for &Argument { index, set, named, pointer, .. } in
+            self.arguments.iter().chain(self.indirect.iter().map(|it| &it.1))
+        {
+            match named {
+                Some(named) => {
+                    let parameter = self.signature.parameters.get(index).copied().unwrap_or(found_in_memory);
+                    reach.given.push(Given { named, index, set, pointer, parameter });
+                }
+                None => reach.is_opaque |= pointer.is_some(),
+            }
+        }
+        reach
+    }
 }
 
 impl Judge {
@@ -101,6 +149,7 @@ impl Judge {
             unlaunched: Vec::new(),
             launchers: Launchers::default(),
             indirect: Vec::new(),
+            any_usm: SmallVec::new(),
             is_opaque: false,
         };
         self.add_handle(Kind::Kernel, address, Detail::Kernel(Box::new(kernel)));
@@ -129,9 +178,10 @@ impl Judge {
 
     pub(super) fn argument(&mut self, index: usize, passing: Passing, value: ArgumentValue) -> Argument {
         let (digest, candidates): (_, &[_]) = match (value, passing) {
-            (ArgumentValue::Pointer(pointer), _) => {
-                (pointer as u64, &[(Kind::Svm, self.svm_at(pointer).map_or(pointer, |(_, start)| start))])
-            }
+            (ArgumentValue::Pointer(pointer), _) => (
+                pointer as u64,
+                &[(Kind::Pointer, self.allocation_at(pointer).map_or(pointer, |(_, start)| start))],
+            ),
             (ArgumentValue::Bytes { digest, word: Some(word) }, Passing::Memory) => {
                 (digest, &[(Kind::Memory, word)])
             }
@@ -140,16 +190,13 @@ impl Judge {
             }
             (ArgumentValue::Bytes { digest, .. }, _) => (digest, &[]),
         };
-        let find = |&(kind, address): &(Kind, usize)| {
-            Some(Named { kind, address, made: self.handles.get(kind, address)?.created.number })
-        };
-        let mut named = candidates.iter().filter_map(find).max_by_key(|named| named.made);
+        let mut named = candidates
+            .iter()
+            .filter_map(|&(kind, address)| self.name(kind, address))
+            .max_by_key(|named| named.made);
         if let Some(Named { kind, address, .. }) = named.filter(|it| self.is_dead(*it)) {
             // `malloc` may have given the same address to a block that the device can use too.
-            let may_be_new = kind == Kind::Svm
-                && self.has_system_svm
-                && !self.host.is_quarantined(address)
-                && !self.host.is_unmapped(&(address..address + 1));
+            let may_be_new = kind == Kind::Pointer && self.has_system_svm && self.may_be_reused(address);
             if !may_be_new {
                 let guess = (passing == Passing::Unknown)
                     .then_some("that the argument is a handle, and not a number");
@@ -157,15 +204,19 @@ impl Judge {
             }
             named = None;
         }
-        let is_opaque = named.is_none() && matches!(value, ArgumentValue::Pointer(1..));
+        let pointer = if let ArgumentValue::Pointer(pointer @ 1..) = value { Some(pointer) } else { None };
         Argument {
             index,
             digest,
             set: Origin::default(),
             thread_birth: self.host.thread_birth(),
             named,
-            is_opaque,
+            pointer,
         }
+    }
+
+    pub(super) fn name(&self, kind: Kind, address: usize) -> Option<Named> {
+        Some(Named { kind, address, made: self.handles.get(kind, address)?.created.number })
     }
 
     pub(super) fn is_dead(&self, named: Named) -> bool {
@@ -211,7 +262,12 @@ impl Judge {
         let thread = self.host.call_without_stack().thread;
         let Some(kernel) = self.kernel(address) else { return };
         kernel.unlaunched.retain(|argument| argument.set.thread != thread);
-        kernel.arguments.iter_mut().skip(index).take(1).for_each(|argument| argument.named = None);
+        kernel
+            .arguments
+            .iter_mut()
+            .skip(index)
+            .take(1)
+            .for_each(|argument| (argument.named, argument.pointer) = (None, None));
     }
 
     /// The driver has refused the value of an argument with this status.
@@ -226,14 +282,27 @@ impl Judge {
     /// The program changes a kernel in some other way than by giving an argument a known value.
     pub fn kernel_set_up(&mut self, address: usize, setting: Setting) {
         match setting {
-            Setting::IndirectPointers(pointers) => {
-                let indirect = pointers.iter().map(|&it| Argument {
-                    set: self.host.call(),
-                    ..self.argument(usize::MAX, Passing::Memory, ArgumentValue::Pointer(it))
-                });
-                let indirect = indirect.collect();
+            Setting::Indirect(list, addresses) => {
+                let argument = |&address: &usize| {
+                    let value = match list {
+                        IndirectList::Buffers => ArgumentValue::Bytes { digest: 0, word: Some(address) },
+                        IndirectList::Svm | IndirectList::Usm => ArgumentValue::Pointer(address),
+                    };
+                    (
+                        list,
+                        Argument { set: self.host.call(), ..self.argument(NO_INDEX, Passing::Memory, value) },
+                    )
+                };
+                let arguments: Vec<_> = addresses.iter().map(argument).collect();
                 if let Some(kernel) = self.kernel(address) {
-                    kernel.indirect = indirect;
+                    kernel.indirect.retain(|(other, _)| *other != list);
+                    kernel.indirect.extend(arguments);
+                }
+            }
+            Setting::AnyUsm(kind, is_on) => {
+                if let Some(kernel) = self.kernel(address) {
+                    kernel.any_usm.retain(|other| *other != kind);
+                    kernel.any_usm.extend(is_on.then_some(kind));
                 }
             }
             Setting::AnyHostMemory(is_on) => {
@@ -249,9 +318,11 @@ impl Judge {
         self.sampling.pause_is_due(self.host.call().stack, || self.host.age())
     }
 
-    pub(super) fn launch(&mut self, command: &mut NewCommand, address: usize) {
-        let Some(kernel) = self.kernel(address) else { return };
-        let (thread, mut overwritten) = (command.origin.thread, Vec::new());
+    /// The call `by` launches or records a kernel with the arguments that it has now.
+    #[inline]
+    pub(super) fn take_arguments(&mut self, address: usize, by: Origin) -> Option<Reach> {
+        let kernel = self.kernel(address)?;
+        let (thread, mut overwritten) = (by.thread, Vec::new());
         kernel.unlaunched.retain(|own| {
             let now = &kernel.arguments[own.index];
             let racing = now.set.thread != thread && now.digest != own.digest;
@@ -260,31 +331,40 @@ impl Judge {
             }
             own.set.thread != thread
         });
-        let effect = |argument: &Argument| {
-            kernel.signature.parameters.get(argument.index).map_or(Effect::MayWrite, |it| it.effect)
-        };
-        let arguments = || kernel.arguments.iter().chain(&kernel.indirect);
-        let mut named = SmallVec::<[_; 8]>::new();
-        for argument in arguments() {
-            if let Some(object) = argument.named {
-                named.push((object, argument.index, argument.set, effect(argument)));
-            }
+        let reach = kernel.reach();
+        if self.host.has_threads() {
+            self.shared_launch(address, by, &overwritten);
         }
-        if kernel.is_opaque || arguments().any(|argument| argument.is_opaque) {
+        Some(reach)
+    }
+
+    /// A kernel of this command uses what its arguments name.
+    #[inline]
+    pub(super) fn use_reach(&mut self, command: &mut NewCommand, reach: &Reach, grid: Grid) {
+        if reach.is_opaque {
             self.run_opaque(command.stamp);
         }
-        if self.host.has_threads() {
-            self.shared_launch(address, command.origin, &overwritten);
+        if !reach.any_usm.is_empty() {
+            self.launch_indirect(command, &reach.any_usm);
         }
-        for &(named, index, set, effect) in &named {
-            match self.handles.get(named.kind, named.address).map(|handle| &handle.detail) {
-                _ if self.is_dead(named) => self.stale_argument(command, named, index, set),
-                Some(Detail::Memory(memory)) => {
-                    let effect = if memory.kernels_only_read { Effect::Read } else { effect };
-                    self.use_allocation(command, Use::whole(memory, effect, AccessKind::Kernel));
-                }
-                _ => {}
+        for given in &reach.given {
+            match self.use_of(given, grid) {
+                Some(usage) => self.use_allocation(command, usage),
+                None if self.is_dead(given.named) => self.stale_argument(command.origin, given),
+                None => {}
             }
         }
+    }
+
+    /// `None` unless the argument names memory that is alive.
+    #[inline]
+    pub(super) fn use_of(&self, given: &Given, grid: Grid) -> Option<Use> {
+        let Named { kind, address, made } = given.named;
+        let handle =
+            self.handles.get(kind, address).filter(|it| it.created.number == made && it.is_usable())?;
+        let Detail::Memory(memory) = &handle.detail else { return None };
+        let effect = if memory.kernels_only_read { Effect::Read } else { given.parameter.effect };
+        let likely = memory.usm.and_then(|_| Likely::of(given, grid, memory.extent.len()));
+        Some(Use { likely, ..Use::whole(memory, effect, AccessKind::Kernel) })
     }
 }

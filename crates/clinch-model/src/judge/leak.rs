@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Judge;
-use super::objects::{Detail, noun, one};
+use super::objects::{Detail, noun, one, releaser};
 use crate::handles::{Handle, Kind};
 use crate::limits::{LARGEST_TABLE, MOST_HARMLESS_LEAKS};
 use crate::{Finding, Record, Rule, Severity};
@@ -32,7 +32,7 @@ impl Judge {
         if pointers.is_empty() {
             return;
         }
-        let objects = self.handles.held().filter(|(_, handle)| handle.kind != Kind::Svm);
+        let objects = self.handles.held().filter(|(_, handle)| handle.kind != Kind::Pointer);
         // One of each kind from each stack is enough to tell which drivers there are.
         let samples: BTreeMap<_, _> =
             objects.map(|(address, it)| ((it.created.stack, it.kind), address)).collect();
@@ -95,7 +95,7 @@ pub(super) fn leak(first: &Handle<Detail>, count: u64, severity: Severity) -> Fi
     };
     let mut finding = Finding { count, ..Finding::new(Rule::Leak, severity, message) }
         .site(first.created.site("created", format!("this gives the program a reference to the {noun}")))
-        .fix(format!("call `{}` once for each reference", first.kind.releaser()));
+        .fix(format!("call `{}` once for each reference", releaser(first)));
     finding
         .sites
         .extend(first.retained.iter().map(|origin| origin.site("retained", "this gives it another")));

@@ -2,9 +2,11 @@
 
 use super::Judge;
 use super::allocations::{AllocationId, Sharing};
-use super::commands::{NewCommand, Use};
+use super::commands::NewCommand;
 use super::filter::Interest;
 use super::freed_in_flight::used_after_storage_freed;
+use super::uses::Use;
+use super::usm::Likely;
 use crate::Origin;
 use crate::history::{AccessKind, Effect, View};
 use crate::limits::{MOST_LOANS, MOST_POINTEES, RECENT_LOANS};
@@ -21,13 +23,22 @@ pub enum Purpose {
     Mapping,
     /// The host memory of an allocation that the command uses.
     Storage(Effect),
+    /// The bytes of host or shared USM that a kernel is likely to use. That `is_sure` if it has a work item for each
+    /// element of the allocation.
+    Argument {
+        effect: Effect,
+        is_sure: bool,
+    },
     /// A byte that the arguments of a native kernel seem to point to.
     Pointee,
 }
 
 impl Purpose {
     pub fn writes(self) -> bool {
-        !matches!(self, Purpose::Source | Purpose::Storage(Effect::Read))
+        !matches!(
+            self,
+            Purpose::Source | Purpose::Storage(Effect::Read) | Purpose::Argument { effect: Effect::Read, .. }
+        )
     }
 
     pub fn label(self) -> &'static str {
@@ -36,7 +47,7 @@ impl Purpose {
             Purpose::Destination => "this lends the memory to a command that fills it later",
             Purpose::Mapping => "this returns the pointer before the mapping is ready",
             Purpose::Pointee => "the arguments of this native kernel point to the memory",
-            Purpose::Storage(_) => "this command uses the memory later",
+            Purpose::Storage(_) | Purpose::Argument { .. } => "this command uses the memory later",
         }
     }
 }
@@ -59,6 +70,8 @@ pub struct Loan {
     pub allocation: Option<LentStorage>,
     /// The command has really completed, though the program does not know it.
     pub is_complete: bool,
+    /// A hash of the bytes from before the command ran, if that is to show whether it writes them.
+    pub before: Option<u64>,
     _interest: Interest,
 }
 
@@ -75,7 +88,9 @@ pub const WRAPPED: &str = "`CL_MEM_USE_HOST_PTR` makes the memory this object's 
 impl Judge {
     /// A command takes host memory as its source or destination.
     pub(super) fn lend(&mut self, command: &mut NewCommand, region: Region, purpose: Purpose) {
-        self.lent_while_guarded(command, region, purpose);
+        if !self.is_vacant(&region.span()) {
+            self.lent_while_guarded(command, region, purpose);
+        }
         let effect = if purpose.writes() { Effect::Write } else { Effect::Read };
         self.race_in_host_memory(command, region, View::Pointer, effect, AccessKind::Transfer);
         if purpose.writes() {
@@ -108,6 +123,7 @@ impl Judge {
         allocation: Option<LentStorage>,
     ) {
         let NewCommand { stamp, origin, .. } = *command;
+        self.note_usm_use(command, region.span().start);
         let repeats = |last: &Loan| {
             let same_store = last.allocation.as_ref().map(|it| it.id) == allocation.as_ref().map(|it| it.id);
             last.region == region
@@ -132,6 +148,7 @@ impl Judge {
             purpose,
             allocation,
             is_complete: false,
+            before: None,
             _interest,
         });
     }
@@ -194,16 +211,25 @@ impl Judge {
                 self.race_in_host_memory(command, region, View::Storage(id), usage.effect, usage.kind)
             }
             Sharing::FineSvm if usage.kind != AccessKind::Transfer => {}
+            Sharing::Usm { .. } if usage.kind == AccessKind::Kernel => {
+                let view = View::Argument { first: usage.likely.as_ref().map(|it| it.bytes.start) };
+                self.race_in_host_memory(command, region, view, usage.effect, usage.kind)
+            }
             _ => self.race_in_host_memory(command, region, View::Pointer, usage.effect, usage.kind),
         }
         let effect = if usage.stales { usage.effect } else { Effect::Read };
         self.add_loan(command, region, Purpose::Storage(effect), Some(lent));
-        command.leaves_guards |= sharing != Sharing::FineSvm;
+        command.leaves_guards |= !sharing.is_open();
+        if let Some(Likely { bytes, is_sure }) = usage.likely.clone().filter(|_| sharing.is_open()) {
+            self.add_loan(command, bytes.into(), Purpose::Argument { effect, is_sure }, None);
+            command.leaves_guards = true;
+        }
     }
 
     /// Ends the loans and guards of the commands that the host now knows to be complete.
     pub(super) fn end_loans(&mut self) {
         self.opaque.retain(|&stamp| self.order.progress(stamp) == Progress::Pending);
+        self.indirect.forget(|stamp| self.order.progress(stamp) != Progress::Pending);
         self.forgotten_loans.retain(|(stamp, _)| self.order.progress(*stamp) == Progress::Pending);
         self.end_guards();
         self.report_doubtful_reads();

@@ -2,9 +2,10 @@
 
 use super::Judge;
 use super::allocations::{AllocationId, Memory, Sharing};
-use super::commands::{NewCommand, Use};
+use super::commands::NewCommand;
 use super::guards::Cause;
 use super::loans::Purpose;
+use super::uses::Use;
 use crate::Origin;
 use crate::command::{MapIntent, Target};
 use crate::history::{AccessKind, Effect};
@@ -50,7 +51,10 @@ impl Judge {
             storage.into_iter().for_each(|storage| storage.dirty = None);
         }
         let effect = if intent == MapIntent::Read { Effect::Read } else { Effect::Write };
-        self.use_allocation(command, Use { memory, region, effect, kind: AccessKind::Map, stales: false });
+        self.use_allocation(
+            command,
+            Use { memory, region, effect, kind: AccessKind::Map, stales: false, likely: None },
+        );
     }
 
     /// The driver has said where the mapping is.
@@ -81,7 +85,7 @@ impl Judge {
             host,
             writes,
         });
-        if allocation.sharing() == Some(Sharing::FineSvm) {
+        if allocation.is_open() {
             return;
         }
         if writes {
@@ -110,7 +114,7 @@ impl Judge {
     pub(super) fn find_mapping(&self, object: Option<usize>, pointer: usize) -> Option<(Memory, usize)> {
         let memory = match object {
             Some(address) => self.memory(address)?,
-            None => self.svm_at(pointer)?.0,
+            None => self.allocation_at(pointer)?.0,
         };
         let mappings = &self.allocations.get(&memory.allocation)?.mappings;
         let index = mappings.iter().position(|it| it.view == memory.id && it.host.span().start == pointer)?;
@@ -127,7 +131,7 @@ impl Judge {
             allocation.mappings.iter().filter(|other| other.host.overlap(&mapping.host).is_some()).count()
                 > 1;
         let (id, sharing) = (memory.allocation, allocation.sharing());
-        if sharing != Some(Sharing::FineSvm) && !shared {
+        if !sharing.is_some_and(Sharing::is_open) && !shared {
             self.taken_away_by(
                 command,
                 &mapping.host,
@@ -147,7 +151,14 @@ impl Judge {
         let effect = if mapping.writes { Effect::Write } else { Effect::Read };
         self.use_allocation(
             command,
-            Use { memory, region: mapping.offsets, effect, kind: AccessKind::Unmap, stales: false },
+            Use {
+                memory,
+                region: mapping.offsets,
+                effect,
+                kind: AccessKind::Unmap,
+                stales: false,
+                likely: None,
+            },
         );
     }
 

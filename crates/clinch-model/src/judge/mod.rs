@@ -8,8 +8,8 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | pending | Enqueued, and not yet waited for by the program, however early it really finished |
-//! | allocation | An outermost buffer or image, or a block of SVM. Sub-buffers and images over a buffer are *views* of one |
-//! | storage | The host addresses of an allocation: its `CL_MEM_USE_HOST_PTR` memory, or the SVM itself |
+//! | allocation | An outermost buffer or image, or a block of SVM or USM. Sub-buffers and images over a buffer are *views* of one |
+//! | storage | The host addresses of an allocation: its `CL_MEM_USE_HOST_PTR` memory, or the block itself |
 //! | loan | A range of host memory that a pending command uses |
 //! | guard | A range of host memory that the program must not write, or must not touch at all, with the reason |
 //! | watch | The way in which a guard is observed. To watch *closely* is to use the expensive methods too |
@@ -19,6 +19,7 @@
 
 mod allocations;
 mod callbacks;
+mod command_buffers;
 mod commands;
 mod filter;
 mod frames;
@@ -29,8 +30,11 @@ mod kernels;
 mod loans;
 mod mappings;
 mod objects;
+mod occupied;
 mod sampling;
 mod touches;
+mod uses;
+mod usm;
 mod waits;
 mod watch;
 
@@ -85,6 +89,7 @@ pub struct Judge {
     /// The allocations that have been mapped, and may still be.
     mapped: FxHashSet<AllocationId>,
     host_history: History,
+    occupied: occupied::Occupied,
     undecided: Undecided<Finding>,
     /// Oldest first.
     loans: VecDeque<loans::Loan>,
@@ -109,6 +114,7 @@ pub struct Judge {
     failures: api_error::Failures,
     /// The pending commands that are opaque.
     opaque: Vec<Stamp>,
+    indirect: usm::IndirectLaunches,
     /// The program orders commands in some way that the judge does not know.
     order_is_unknown: bool,
     /// A kernel may tell the host of its progress through SVM atomics.
@@ -129,8 +135,8 @@ impl Judge {
         macro_rules! empty {
             ($($field:ident)*) => { Judge { host, $($field: Default::default()),* } };
         }
-        empty!(order flushes handles allocations storage_index mapped host_history undecided loans forgotten_loans completed_early guards watchpoints
-            doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque order_is_unknown
+        empty!(order flushes handles allocations storage_index mapped host_history occupied undecided loans forgotten_loans completed_early guards watchpoints
+            doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque indirect order_is_unknown
             has_atomics has_system_svm commands last_reported admitted)
     }
 

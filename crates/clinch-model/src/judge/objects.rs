@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Judge;
 use super::allocations::Memory;
+use super::command_buffers::CommandBuffer;
 use super::kernels::{Kernel, Signature};
 use super::use_after_release::after_release;
 use crate::handles::{Handle, Kind};
@@ -22,6 +23,7 @@ pub enum Detail {
     Program(Box<Program>),
     Kernel(Box<Kernel>),
     Event(Event),
+    CommandBuffer(Box<CommandBuffer>),
 }
 
 #[derive(Clone, Copy)]
@@ -142,9 +144,7 @@ impl Judge {
         self.entered([]);
         let Some(handle) = self.handles.get_mut(kind, address) else { return true };
         if handle.held() == 0 {
-            let finding = after_release(handle, self.host.call(), "released", "released again here").fix(
-                "release each reference once, and retain a handle that a query gave before releasing it",
-            );
+            let finding = after_release(handle, self.host.call(), true);
             self.report(finding);
             return false;
         }
@@ -168,6 +168,7 @@ impl Judge {
                 self.user_event_released(user_event);
             }
             Detail::Program(program) if last => program.signatures.clear(),
+            Detail::CommandBuffer(_) if last => handle.detail = Detail::Nothing,
             _ => {}
         }
         if last {
@@ -185,6 +186,14 @@ pub(super) fn noun(handle: &Handle<Detail>) -> &'static str {
         Detail::Memory(memory) => memory.noun,
         Detail::Event(Event { user_event: Some(_), .. }) => "user event",
         _ => handle.kind.noun(),
+    }
+}
+
+/// The function that gives up a reference.
+pub(super) fn releaser(handle: &Handle<Detail>) -> &'static str {
+    match &handle.detail {
+        Detail::Memory(memory) if memory.usm.is_some() => "clMemFreeINTEL",
+        _ => handle.kind.releaser(),
     }
 }
 

@@ -9,6 +9,7 @@ use super::poll_as_sync::only_polled;
 use super::unmapped_access::stale_read;
 use super::use_after_unmap::after_unmap;
 use super::use_while_mapped::write_through_read_mapping;
+use super::usm::LIKELY_BYTES;
 use super::watch::{Certainty, Touch};
 use super::{Judge, host_bytes};
 use crate::limits::MOST_DOUBTFUL_READS;
@@ -108,7 +109,10 @@ impl Judge {
         };
         let is_mapped = || self.mappings_at(&touch.span.clone().into()).next().is_some();
         self.host.is_driver(by)
-            || (self.host.may_be_kernel(by) && (self.loans.iter().any(runs) || is_mapped()))
+            || (self.host.may_be_kernel(by)
+                && (self.loans.iter().any(runs)
+                    || is_mapped()
+                    || self.is_reached_indirectly(&touch.span.clone().into())))
     }
 
     /// Reports the doubtful reads of guards that have ended.
@@ -131,6 +135,9 @@ impl Judge {
 
     pub(super) fn judge_violation(&mut self, guard: &Guard, violation: Violation) -> Option<Finding> {
         let finding = match &guard.cause {
+            Cause::Lent { purpose: purpose @ Purpose::Argument { is_sure: false, .. }, .. } => {
+                Some(in_flight(guard.origin, *purpose, false, &violation).resting_on(Some(LIKELY_BYTES)))
+            }
             Cause::Lent { blockers, purpose, .. } => Some(
                 in_flight(guard.origin, *purpose, self.order.is_blocked(blockers), &violation)
                     .resting_on(self.atomics_guess()),

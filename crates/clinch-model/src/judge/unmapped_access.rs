@@ -8,6 +8,7 @@ use super::loans::{NOT_WAITED, Purpose, WRAPPED};
 use super::objects::one;
 use super::touches::Violation;
 use super::watch::Coverage;
+use crate::command::UsmKind;
 use crate::history::Effect;
 use crate::limits::MOST_GUARDED_PARTS;
 use crate::order::Progress;
@@ -35,7 +36,11 @@ impl Judge {
         let excused: Vec<_> =
             allocation.mappings.iter().map(|mapping| mapping.host.span()).chain(lent).collect();
         let (mut stale, mut fresh) = match storage.sharing {
-            Sharing::CoarseSvm if allocation.mappings.is_empty() => (Spans::from(whole), Spans::default()),
+            Sharing::CoarseSvm | Sharing::Usm { kind: UsmKind::Device, on_cpu: true }
+                if allocation.mappings.is_empty() =>
+            {
+                (Spans::from(whole), Spans::default())
+            }
             Sharing::HostPtr if storage.region.len() == whole.len() => {
                 (storage.stale.clone(), Spans::from(whole))
             }
@@ -129,6 +134,9 @@ impl Judge {
         let allocation = self.allocations.get_mut(&id)?;
         let object = allocation.describe();
         let storage = allocation.storage.as_mut()?;
+        if let Sharing::Usm { .. } = storage.sharing {
+            return Some(device_memory_touched(allocation.created, violation));
+        }
         let is_svm = storage.sharing == Sharing::CoarseSvm;
         let what = if is_svm {
             "coarse-grained SVM".to_owned()
@@ -183,4 +191,15 @@ pub(super) fn stale_read(message: &str, created: Origin, written: Option<(Origin
         finding.notes.extend((effect == Effect::MayWrite).then(|| ASSUMED_WRITE.to_owned()));
     }
     finding
+}
+
+fn device_memory_touched(allocated: Origin, violation: &Violation) -> Finding {
+    Finding::new(
+        Rule::HostPtrUnmappedAccess,
+        Severity::Error,
+        format!("the host {} device USM", violation.verb()),
+    )
+    .site(allocated.site("created", "allocated here"))
+    .why("only its device can reach a device allocation; that the host can too is peculiar to CPU devices")
+    .fix("copy the bytes with `clEnqueueMemcpyINTEL`, or allocate them with `clSharedMemAllocINTEL`")
 }

@@ -1,11 +1,12 @@
 //! The rule `use-while-mapped`: an object is used in a way that its mapping forbids.
 
-use super::allocations::{AllocationId, Sharing};
-use super::commands::{NewCommand, Use};
+use super::allocations::AllocationId;
+use super::commands::NewCommand;
 use super::device_race::ASSUMED_WRITE;
 use super::guards::Cause;
 use super::mappings::Mapping;
 use super::objects::one;
+use super::uses::Use;
 use super::{Judge, host_bytes};
 use crate::command::MapIntent;
 use crate::history::Effect;
@@ -39,8 +40,7 @@ impl Judge {
         offsets: &Region,
         intent: MapIntent,
     ) {
-        let Some(allocation) = self.allocations.get(&id).filter(|it| it.sharing() != Some(Sharing::FineSvm))
-        else {
+        let Some(allocation) = self.allocations.get(&id).filter(|it| !it.is_open()) else {
             return;
         };
         let clashes = |other: &&Mapping| {
@@ -93,7 +93,7 @@ impl Judge {
             return;
         };
         let allocation = &self.allocations[&id];
-        if mapping.writes || allocation.sharing() == Some(Sharing::FineSvm) {
+        if mapping.writes || allocation.is_open() {
             return;
         }
         let message = "a command writes into a mapping for reading".into();
@@ -107,9 +107,7 @@ impl Judge {
     }
 
     pub(super) fn guard_read_mapping(&mut self, id: AllocationId, map: Stamp, closely: bool) {
-        let Some(allocation) =
-            self.allocations.get(&id).filter(|allocation| allocation.sharing() != Some(Sharing::FineSvm))
-        else {
+        let Some(allocation) = self.allocations.get(&id).filter(|allocation| !allocation.is_open()) else {
             return;
         };
         let Some(mapping) =

@@ -87,6 +87,11 @@ impl Watch {
         self.hash.is_some_and(|(before, coverage)| host.hash(self, coverage).is_some_and(|now| now != before))
     }
 
+    /// Gives up the methods that need the driver to leave the bytes alone.
+    pub(super) fn forget_contents(&mut self) {
+        (self.protection, self.hash) = (None, None);
+    }
+
     /// Protects its whole pages. The driver must have no more use for them, and the watch must be strict: a system
     /// call fails on such a page.
     pub(super) fn protect(&mut self, host: &dyn Host) {

@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use crate::history::Effect;
 use macros::Macros;
 use tokens::{ASSIGNMENTS, Tokens, bracketed, enclosing, is_balanced, is_name, is_word, split};
+pub use types::size_of_type;
 use types::{Dimensions, Types, is_built_in_type, is_component, is_qualifier};
 
 /// After one of these, a store may be skipped.

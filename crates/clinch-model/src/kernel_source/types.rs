@@ -35,6 +35,26 @@ pub fn is_built_in_type(word: &str) -> bool {
     SCALARS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit()))
 }
 
+/// The bytes of a scalar or vector type of the language, if they are the same on every device.
+pub fn size_of_type(word: &str) -> Option<usize> {
+    let scalar = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    let bytes = match scalar {
+        "char" | "uchar" => 1,
+        "short" | "ushort" | "half" => 2,
+        "int" | "uint" | "float" => 4,
+        "long" | "ulong" | "double" => 8,
+        _ => return None,
+    };
+    match &word[scalar.len()..] {
+        "" => Some(bytes),
+        "2" => Some(2 * bytes),
+        "3" | "4" => Some(4 * bytes),
+        "8" => Some(8 * bytes),
+        "16" => Some(16 * bytes),
+        _ => None,
+    }
+}
+
 pub fn is_qualifier(word: &str) -> bool {
     QUALIFIERS.contains(&word.trim_matches('_'))
 }

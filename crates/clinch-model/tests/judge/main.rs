@@ -1,0 +1,8 @@
+//! The judge's verdicts on whole programs that are played against it, with no driver and no real memory.
+
+mod commands;
+mod host_memory;
+mod objects;
+mod process;
+mod program;
+mod usm;
