@@ -47,11 +47,8 @@ fn assert_keeps_fields(file: &str, today: &Value, version: &str) {
 
 /// Checks programs whose findings and notices have every field between them.
 fn check_samples(test: &str, flags: &[&str]) -> Run {
-    let cases = [
-        "producer-overtakes-consumer",
-        "argument-released-before-launch",
-        "command-buffer-orders-two-queues",
-    ];
+    let cases =
+        ["producer-overtakes-consumer", "argument-released-before-launch", "download-waits-for-a-user-event"];
     let [a, b, c] =
         cases.map(|case| compile(format!("{CASES}/{case}.c"), &format!("{test}-{case}"), &["-lOpenCL"]));
     check().flags(flags).run(&["sh", "-c", r#""$0" bug; "$1"; "$2"; "$3""#, app(), &a, &b, &c])
