@@ -13,6 +13,7 @@ use clinch_model::judge::Timing;
 use super::limits::{CALLBACK_DELAY, LONGEST_CALLBACK_DELAY, LONGEST_WAIT_BESIDE_CALLBACK};
 use super::thread;
 use crate::call;
+use crate::os::sanitizer;
 use crate::os::watch::stepping;
 
 type Callback = Box<dyn FnOnce() + Send>;
@@ -50,6 +51,8 @@ pub fn post(timing: Timing, callback: Callback) {
     if OWNER.load(SeqCst) != process {
         return callback();
     }
+    // A thread sanitizer cannot see the locks here, and must be told of the order that they give.
+    sanitizer::release();
     UNFINISHED.fetch_add(1, SeqCst);
     waiting().callbacks.push_back((timing, callback));
     CHANGED.notify_all();
@@ -70,7 +73,9 @@ fn serve() {
         {
             wait_while(CALLBACK_DELAY, |it| it.blocked == 0);
         }
+        sanitizer::acquire();
         callback();
+        sanitizer::release();
         let guard = waiting();
         UNFINISHED.fetch_sub(1, SeqCst);
         drop(guard);
@@ -90,5 +95,8 @@ pub fn catch_up() {
         CHANGED.notify_all();
         wait_while(LONGEST_WAIT_BESIDE_CALLBACK, |_| any());
         waiting().blocked -= 1;
+    }
+    if OWNER.load(SeqCst) != 0 {
+        sanitizer::acquire();
     }
 }

@@ -49,6 +49,7 @@ pub fn install(table: &mut Table) -> Option<&'static dyn Mode> {
     }
     NEXT.set(*table);
     start_afresh();
+    os::sanitizer::prepare();
     observers::start();
     crash::take_blame(|in_layer| {
         watch::advice_on_crash().or_else(|| (in_layer || thread::is_busy()).then(|| crash::NO_SETTING.into()))

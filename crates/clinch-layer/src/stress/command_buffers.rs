@@ -9,6 +9,7 @@ use clinch_model::region::Span;
 use super::kernels::{self, Launch};
 use super::lock;
 use super::memory::{MEMORIES, Memory};
+use super::queues::{QUEUES, Queue};
 use super::registry::Object;
 use super::submit::Effects;
 
@@ -18,6 +19,7 @@ enum Used {
     Memory(Arc<Object<Memory>>),
     Bytes(Span),
     Kernel(Arc<Launch>),
+    Queue(Arc<Object<Queue>>),
     Anything,
 }
 
@@ -32,6 +34,9 @@ static RECORDED: Mutex<BTreeMap<usize, Recorded>> = Mutex::new(BTreeMap::new());
 pub fn changed(buffer: usize, change: Change) {
     let used = match change {
         Change::Recorded { work, .. } => used_by(work),
+        Change::Created { queue } => {
+            Vec::from_iter(queue.and_then(|queue| QUEUES.get(queue)).map(Used::Queue))
+        }
         Change::Unknown => vec![Used::Anything],
         _ => Vec::new(),
     };
@@ -78,6 +83,7 @@ pub fn replayed(effects: &mut Effects, buffer: usize) {
             Used::Memory(memory) => effects.uses_memory(memory),
             Used::Bytes(span) => effects.borrows(span),
             Used::Kernel(launch) => launch.describe(effects),
+            Used::Queue(queue) => effects.keep(queue),
             Used::Anything => effects.borrows_anything(),
         }
     }

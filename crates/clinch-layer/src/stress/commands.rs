@@ -1,13 +1,14 @@
 //! What each kind of command needs on its way to the driver, and what it then uses.
 
 use std::ptr::null_mut;
+use std::time::Instant;
 
 use clinch_model::command::{Target, Targets, Work, WorkKind};
 use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
 use super::handles::Event;
-use super::limits::LARGEST_JUNK;
+use super::limits::{LARGEST_JUNK, REPLAY_PATIENCE, SHORTEST_PATIENCE};
 use super::memory::MEMORIES;
 use super::order::Fence;
 use super::pointers::{self, byte_at};
@@ -39,7 +40,15 @@ pub unsafe fn enqueue(command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -
         let mut command = command;
         (command.queue, command.waits, command.event) = (changed.queue, changed.waits, changed.event);
         (command.blocking, command.needs_wait_list, command.real_mapping) = (false, true, real_mapping);
-        blocked::timed(name, || send(command))
+        let mut refused_at = None;
+        loop {
+            let sent = blocked::timed(name, || send(command));
+            let may_be_early = kind == WorkKind::Replay && sent.status == CL_INVALID_OPERATION;
+            if !may_be_early || refused_at.get_or_insert_with(Instant::now).elapsed() > REPLAY_PATIENCE {
+                return sent;
+            }
+            std::thread::sleep(SHORTEST_PATIENCE);
+        }
     };
     // SAFETY: the arguments are the program's. `submit` asks for the effects only once the driver has accepted them.
     unsafe {

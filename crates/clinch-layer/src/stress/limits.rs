@@ -37,6 +37,8 @@ pub const MOST_TRIES: usize = 200;
 
 // Waiting threads.
 
+/// PoCL 7 takes a command buffer for pending a little longer than its event. A replay is tried again for this long.
+pub const REPLAY_PATIENCE: Duration = ms(200);
 /// The longest that a waiting thread sleeps, since some drivers give no callback when a command fails.
 pub const LONGEST_SLEEP: Duration = ms(5);
 /// A waiting thread gives way to one that is busy enqueueing for at most this long, so that the run goes on.

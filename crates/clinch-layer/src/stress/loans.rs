@@ -80,9 +80,13 @@ impl Loan {
         self.0
     }
 
-    /// Whether its command may use the allocation with these addresses.
-    pub fn may_use(&self, allocation: &Range<usize>) -> bool {
-        self.0.0 == 0 || allocation.contains(&self.0.0)
+    /// Whether its command names some of the allocation with these addresses.
+    pub fn is_in(&self, allocation: &Range<usize>) -> bool {
+        allocation.contains(&self.0.0)
+    }
+
+    pub fn is_of_anything(&self) -> bool {
+        self.0.0 == 0
     }
 
     /// Faults if its memory is gone. To be called when the program waits for its command.

@@ -54,10 +54,12 @@ pub fn wait_for(mut targets: Vec<Id>) {
 /// Flushes the commands that may use an allocation, and blocks until they have finished.
 pub fn wait_for_users(allocation: &Span) {
     let mut guard = state();
-    let users = guard
-        .commands
-        .iter()
-        .filter(|(_, command)| command.loans.iter().any(|loan| loan.may_use(allocation)));
+    // One that only might use it must not be waited for if it is itself waiting for the host.
+    let uses = |id: Id, loan: &Loan| {
+        loan.is_in(allocation) || (loan.is_of_anything() && !guard.order.behind_host(&[id]))
+    };
+    let users =
+        guard.commands.iter().filter(|&(&id, command)| command.loans.iter().any(|loan| uses(id, loan)));
     let users: Vec<Id> = users.map(|(&id, _)| id).collect();
     for id in guard.order.upstream(&users) {
         let queue = guard.commands[&id].real_queue.queue();

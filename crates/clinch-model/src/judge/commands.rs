@@ -93,7 +93,9 @@ impl Judge {
     /// Judges a command that is about to go to the driver, and puts it in `slot` unless its queue is unknown.
     pub fn begin(&mut self, request: &Command, slot: &mut Option<NewCommand>) {
         let origin = self.host.call();
-        self.entered([(Kind::Queue, request.queue)]);
+        // A command buffer keeps its queue alive, so the program may have released that.
+        let is_replay = matches!(request.work, Work::Replay { .. });
+        self.entered((!is_replay).then_some((Kind::Queue, request.queue)));
         self.work_passed(request.work);
         request.waits.iter().for_each(|&event| self.passed(Kind::Event, event));
         *slot = self.submit(request, origin);
@@ -102,6 +104,12 @@ impl Judge {
             if request.queue != 0 && self.queue(request.queue).is_none() {
                 self.give_up_on_order();
                 self.unchecked("a queue was made by an extension, so races are not looked for", None);
+            } else if is_replay {
+                self.give_up_on_order();
+                self.unchecked(
+                    "a command buffer is replayed on a released queue, so races are not looked for",
+                    None,
+                );
             }
             return;
         };

@@ -23,8 +23,8 @@ pub enum Purpose {
     Mapping,
     /// The host memory of an allocation that the command uses.
     Storage(Effect),
-    /// The bytes of host or shared USM that a kernel is likely to use. That `is_sure` if it has a work item for each
-    /// element of the allocation.
+    /// The bytes of host or shared USM that a kernel is likely to use. That `is_sure` if it certainly
+    /// writes all of the allocation.
     Argument {
         effect: Effect,
         is_sure: bool,

@@ -30,7 +30,7 @@ pub const WAIT_OR_BLOCK: &str =
 #[derive(Clone)]
 pub struct Likely {
     pub bytes: Span,
-    /// Whether there is exactly one work item for each of the allocation's many elements.
+    /// Whether every work item certainly stores, and there is exactly one for each of the allocation's many elements.
     pub is_sure: bool,
 }
 
@@ -41,8 +41,11 @@ impl Likely {
         let items = grid.global.into_iter().fold(1, usize::saturating_mul);
         let length = items.saturating_mul(given.parameter.element.unwrap_or(1));
         let end = start.saturating_add(length).min(given.named.address + size);
-        let is_sure =
-            given.parameter.element.is_some() && items > 1 && length == size && start == given.named.address;
+        let is_sure = given.parameter.effect == Effect::Write
+            && given.parameter.element.is_some()
+            && items > 1
+            && length == size
+            && start == given.named.address;
         Some(Likely { bytes: start..end, is_sure })
     }
 }

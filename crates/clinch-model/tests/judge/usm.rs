@@ -23,7 +23,7 @@ fn memory_that_a_gpu_moves_is_judged_but_never_read_or_protected() {
 
 #[test]
 fn a_kernel_of_unknown_text_is_judged_by_whether_it_really_wrote() {
-    for (writes, expected) in [(true, &["error host-read-in-flight"][..]), (false, &[])] {
+    for (writes, expected) in [(true, &["warning host-read-in-flight"][..]), (false, &[])] {
         let mut program = Program::new();
         let (queue, usm) = (program.queue(true), program.usm(UsmKind::Shared, SIZE, true));
         let kernel = program.kernel(Effect::MayWrite, Pointer(usm));
