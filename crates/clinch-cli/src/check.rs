@@ -16,6 +16,7 @@ use crate::report::terminal::Terminal;
 use crate::report::{Collector, json, sarif};
 use crate::suppress::Suppressions;
 use crate::trace::Recorder;
+use crate::trials::Trials;
 
 /// A finding is held back this long, so that a short run gets one tidy report and a long or hung one is not mute.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,6 +32,9 @@ pub struct Args {
     /// Also write the report as one page with a timeline, which needs no network
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also try launches on copies of their memory, to find overruns, unset bytes and wrong access flags
+    #[arg(long)]
+    kernels: bool,
     /// Add the pedantic findings, and fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -61,6 +65,7 @@ pub fn run(args: Args) -> Result<u8> {
     let modes: &[Mode] = if args.html.is_some() { &[Mode::Check, Mode::Trace] } else { &[Mode::Check] };
     let mut launcher = Launcher::new(&args.command, modes)?;
     let mut recorder = args.html.as_ref().map(|_| Recorder::attach(&mut launcher)).transpose()?;
+    let trials = args.kernels.then(|| Trials::attach(&mut launcher)).transpose()?;
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
@@ -69,6 +74,7 @@ pub fn run(args: Args) -> Result<u8> {
         if let (Some(recorder), Some(envelope)) = (&mut recorder, &envelope) {
             recorder.absorb(envelope);
         }
+        trials.iter().filter(|_| envelope.is_none()).for_each(Trials::serve);
         watch.step(envelope)
     });
 

@@ -34,6 +34,9 @@ enum Command {
     /// Write the manual pages into a directory
     #[command(hide = true)]
     ManPages { directory: std::path::PathBuf },
+    /// Try the launches of a checked process
+    #[command(hide = true)]
+    Trials(crate::trials::Args),
 }
 
 /// Does what the command line asks, and gives the exit status.
@@ -50,6 +53,7 @@ pub fn run() -> u8 {
         Command::Stress(args) => crate::stress::run(args),
         Command::Trace(args) => crate::trace::run(args),
         Command::Explain(args) => crate::explain::run(&args),
+        Command::Trials(args) => crate::trials::run(&args),
         Command::Devices => crate::devices::run(),
         Command::Completions { shell } => crate::manual::completions(shell),
         Command::ManPages { directory } => crate::manual::man_pages(&directory),

@@ -28,6 +28,8 @@ mod suppress;
 mod symbols;
 #[cfg(supported)]
 mod trace;
+#[cfg(supported)]
+mod trials;
 
 /// The exit status when clinch itself could not do its job.
 const FAILED: u8 = 125;

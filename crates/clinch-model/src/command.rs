@@ -2,6 +2,8 @@
 //!
 //! Handles and pointers are plain addresses here. A description borrows the program's arrays and allocates nothing.
 
+use serde::{Deserialize, Serialize};
+
 use crate::region::Region;
 
 /// A command, as the program enqueues it.
@@ -181,14 +183,16 @@ impl Targets<'_> {
 }
 
 /// The sizes of a launch.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Grid {
+    /// How many axes it has.
+    pub dimensions: u8,
     /// Work items along each axis: 1 where the launch has no such axis, and all 0 if its sizes are malformed.
     pub global: [usize; 3],
     /// The same for one work-group, if the launch states that.
     pub local: Option<[usize; 3]>,
-    /// Whether its work items are numbered from something other than 0.
-    pub has_offset: bool,
+    /// The number of the first work item along each axis.
+    pub offset: [usize; 3],
 }
 
 impl Grid {
@@ -196,6 +200,27 @@ impl Grid {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.global.contains(&0)
+    }
+
+    /// How many work items it has.
+    pub fn items(&self) -> usize {
+        self.global.into_iter().fold(1, usize::saturating_mul)
+    }
+
+    /// The sizes of its axes, as in `640 x 480`.
+    pub fn spell(&self, sizes: [usize; 3]) -> String {
+        sizes.iter().take(self.dimensions.max(1).into()).map(usize::to_string).collect::<Vec<_>>().join(" x ")
+    }
+}
+
+/// As in `640 x 480 work items, in groups of 16 x 16`.
+impl std::fmt::Display for Grid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} work item{}", self.spell(self.global), if self.items() == 1 { "" } else { "s" })?;
+        if self.offset != [0; 3] {
+            write!(f, " from {}", self.spell(self.offset))?;
+        }
+        self.local.map_or(Ok(()), |local| write!(f, ", in groups of {}", self.spell(local)))
     }
 }
 
@@ -215,6 +240,8 @@ pub enum MapIntent {
 pub struct Image {
     /// The bytes of one pixel. It is 0 for the formats of extensions, which may have several planes.
     pub pixel: usize,
+    /// Its pixels along each axis. The layers of an array lie along the axis after the last of one layer.
+    pub size: [usize; 3],
     /// The bytes from one row to the next, and from one slice to the next.
     pub pitches: [usize; 2],
     /// Whether it is an array of 1D images, for which OpenCL gives the pitch of rows as that of slices.
@@ -243,6 +270,12 @@ pub struct MemoryFacts {
     pub host: Option<usize>,
     /// Whether it is `CL_MEM_READ_ONLY`.
     pub kernels_only_read: bool,
+    /// Whether it is `CL_MEM_WRITE_ONLY`.
+    pub kernels_only_write: bool,
+    /// Whether it is known to have bytes of its own, which neither the host nor another API can reach without a command.
+    pub is_private: bool,
+    /// Whether it was also made with no contents.
+    pub is_unset: bool,
     /// Its layout, if it is an image.
     pub image: Option<Image>,
 }

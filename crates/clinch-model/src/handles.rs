@@ -180,6 +180,11 @@ impl<T> Handles<T> {
         }
     }
 
+    /// The number of the latest call that made a handle which is still known.
+    pub fn made_last(&self) -> u64 {
+        self.table.values().map(|known| known.created.number).max().unwrap_or(0)
+    }
+
     /// Every handle that the program still holds, with its address.
     pub fn held(&self) -> impl Iterator<Item = (usize, &Handle<T>)> {
         self.table.iter().filter(|(_, known)| known.held > 0).map(|(&(_, address), known)| (address, known))

@@ -1,12 +1,13 @@
 //! Who touched which bytes, and which pairs of them nothing orders.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::limits::MOST_ACCESSES;
 use crate::order::{Order, Point, Progress, QueueId, Stamp, UserEvents};
-use crate::region::{Region, Span, intersect};
+use crate::region::{Region, Span, Spans, intersect};
 use crate::{Origin, Rule, Severity};
 
 /// What a command does to some bytes. The greater includes the lesser.
@@ -74,6 +75,8 @@ pub struct Access {
     pub effect: Effect,
     /// The kind of command.
     pub kind: AccessKind,
+    /// For a kernel that was seen to write in a trial: which bytes, counted from the first of `region`.
+    pub written: Option<Arc<Spans>>,
 }
 
 /// Why a conflict is less than an error.
@@ -185,7 +188,11 @@ fn writes(access: Option<&Access>) -> usize {
 
 /// Whether everything that would clash with `old` also clashes with `new`.
 fn supersedes(new: &Access, old: &Access) -> bool {
-    new.region == old.region && new.view == old.view && new.kind == old.kind && new.effect >= old.effect
+    new.region == old.region
+        && new.view == old.view
+        && new.kind == old.kind
+        && new.effect >= old.effect
+        && new.written == old.written
 }
 
 /// The verdict on two accesses that no event or queue orders.
@@ -195,12 +202,14 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
     if earlier.effect.max(later.effect) == Effect::Read {
         return None;
     }
+    let seen = seen_clash(earlier, later).or_else(|| seen_clash(later, earlier));
     let same_object = match (&earlier.view, &later.view) {
         (View::Object { id: a, extent: first }, View::Object { id: b, extent: second }) => {
             intersect(first, second)?;
             Some(a == b)
         }
         (View::Storage(a), View::Storage(b)) if a == b => return None,
+        _ if seen.is_some() => None,
         // Kernels on one device may share an SVM allocation.
         (View::Pointer, View::Pointer) if both(&[AccessKind::Kernel]) && earlier.device == later.device => {
             return None;
@@ -209,7 +218,7 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
         (_, View::Argument { .. }) if !likely_meets(later, earlier) => return None,
         _ => None,
     };
-    let shared = earlier.region.overlap(&later.region);
+    let shared = seen.clone().or_else(|| earlier.region.overlap(&later.region));
     if shared.is_none() && (same_object.is_none() || both(&[AccessKind::Map, AccessKind::Unmap])) {
         return None;
     }
@@ -222,6 +231,10 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
             return None;
         }
         Progress::Polled => Some(Caveat::Polled),
+        Progress::Pending if seen.is_some() => None,
+        Progress::Pending if same_object.is_some() && (misses(earlier, later) || misses(later, earlier)) => {
+            Some(Caveat::Disjoint)
+        }
         Progress::Pending if !certainly_writes(earlier, later) && !certainly_writes(later, earlier) => {
             Some(Caveat::AssumedWrite)
         }
@@ -236,6 +249,32 @@ fn conflict(order: &Order, earlier: &Access, later: &Access) -> Option<Conflict>
         _ => Rule::DeviceRace,
     };
     Some(Conflict { earlier: earlier.clone(), shared, rule, caveat })
+}
+
+/// Bytes that a trial saw a kernel write, and that the other command uses.
+fn seen_clash(writer: &Access, other: &Access) -> Option<Span> {
+    let (written, whole) = (writer.written.as_ref()?, writer.region.span());
+    let mut spans = written.as_slice().iter().map(|span| whole.start + span.start..whole.start + span.end);
+    let start = other.region.span().start;
+    match (&other.written, other.kind, &other.view) {
+        (Some(theirs), ..) => spans.find_map(|span| {
+            let shared =
+                theirs.within(&(span.start.saturating_sub(start)..span.end.saturating_sub(start))).next()?;
+            Some(start + shared.start..start + shared.end)
+        }),
+        // Kernels may divide memory that they reach by pointers, so the other is not taken to use all of it.
+        (None, AccessKind::Kernel, View::Argument { first }) => {
+            spans.find(|span| first.is_some_and(|first| span.contains(&first)))
+        }
+        (None, AccessKind::Kernel, View::Pointer) => spans.find(|span| *span == other.region.span()),
+        (None, ..) => spans.find_map(|span| other.region.first_in(&span)),
+    }
+}
+
+/// For a pair with no [`seen_clash`]: whether the kernel's writes are known, and the other command cannot change what it reads.
+fn misses(kernel: &Access, other: &Access) -> bool {
+    kernel.written.is_some()
+        && (other.written.is_some() || (other.effect == Effect::Read && other.kind != AccessKind::Unmap))
 }
 
 /// Whether a kernel that has a pointer into some allocation is likely to clash there with another command.

@@ -22,6 +22,7 @@ pub mod region;
 pub mod rule;
 pub mod stress;
 pub mod trace;
+pub mod trial;
 pub mod undecided;
 
 pub use finding::{Bytes, Finding, Notice, NoticeKind, Object, Site, StackId};

@@ -105,6 +105,30 @@ pub const LATE_CALLBACKS: u32 = 2;
 /// Call sites whose turns are counted. When there are more, counting starts again.
 pub const MOST_CALL_SITES: usize = 1 << 14;
 
+// The bounds of host memory.
+
+/// The heap may be searched for this long at first, to find the block around a pointer that is not at its start.
+pub const FIRST_SEARCHES: Duration = Duration::from_millis(10);
+/// Beyond that, such searches may take the running time divided by this.
+pub const SEARCH_SHARE: u32 = 64;
+/// Overruns that one call site may be suspected of. Each suspicion costs a search, whatever the time.
+pub const MOST_SUSPICIONS: u32 = 4;
+
+// Trials.
+
+/// Separate ranges that are kept of an object's unset or changed bytes: a megabyte's worth. Bytes past them count as set.
+pub const MOST_SPANS: usize = 1 << 16;
+/// A launch that repeats an earlier one with new values is always tried this many times, since values are often sizes.
+pub const SURE_VALUES: u32 = 4;
+/// Further such trials may take this long at first, which covers every turn of a short test's loops.
+pub const FIRST_REPEATS: Duration = Duration::from_millis(300);
+/// Beyond that they may take the running time divided by this.
+pub const REPEAT_SHARE: u32 = 8;
+/// A launch that repeats the values too differs only in its data. After this many it gets a quarter of that share alone.
+pub const FIRST_EQUAL_REPEATS: u32 = 16;
+/// Kinds of launch that are remembered. When there are more, each is tried anew.
+pub const MOST_SHAPES: usize = 1 << 14;
+
 // Waits.
 
 /// One look at the status of an unflushed command is harmless. This many are a loop that waits for it.

@@ -248,6 +248,14 @@ impl Order {
         }
     }
 
+    /// What the next command of a queue comes after, apart from its wait list.
+    pub fn start_of_next(&self, id: QueueId) -> Point {
+        match self.queues.get(&id) {
+            Some(queue) if !queue.in_order => queue.floor.clone(),
+            _ => self.end_of(id),
+        }
+    }
+
     /// The point after all commands that a queue has so far.
     pub fn end_of(&self, id: QueueId) -> Point {
         let (Some(queue), Some(sequence)) = (self.queues.get(&id), self.sequences.get(&id.0)) else {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// Consecutive bytes, as addresses or as offsets into an object.
 pub type Span = Range<usize>;
 
@@ -140,7 +142,7 @@ impl From<Span> for Region {
 }
 
 /// A union of spans, kept sorted and apart.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spans(Vec<Span>);
 
 impl Spans {
@@ -165,9 +167,76 @@ impl Spans {
         }
     }
 
+    /// Adds bytes that start no earlier than any that it has. This is quicker than [`insert`](Self::insert).
+    #[inline]
+    pub fn push(&mut self, span: Span) {
+        match self.0.last_mut() {
+            _ if span.is_empty() => {}
+            Some(last) if span.start <= last.end => last.end = last.end.max(span.end),
+            _ => self.0.push(span),
+        }
+    }
+
+    /// The bytes that either has.
+    pub fn with(&self, other: &Spans) -> Spans {
+        let mut all = [self.as_slice(), other.as_slice()].concat();
+        all.sort_by_key(|span| span.start);
+        all.into_iter().collect()
+    }
+
+    /// Its bytes that `other` does not have.
+    pub fn without(&self, other: &Spans) -> Spans {
+        let mut rest = Spans::default();
+        for span in &self.0 {
+            let mut start = span.start;
+            for hole in other.within(span) {
+                rest.push(start..hole.start);
+                start = hole.end;
+            }
+            rest.push(start..span.end);
+        }
+        rest
+    }
+
+    /// Its parts that lie inside `span`.
+    pub fn within(&self, span: &Span) -> impl Iterator<Item = Span> {
+        self.0[self.0.partition_point(|known| known.end <= span.start)..]
+            .iter()
+            .map_while(|known| intersect(known, span))
+    }
+
+    /// Its parts that lie inside `span`, moved as they would be if `span` started at `start`.
+    pub fn moved(&self, span: &Span, start: usize) -> Spans {
+        self.within(span).map(|part| part.start - span.start + start..part.end - span.start + start).collect()
+    }
+
+    /// The first consecutive bytes that it shares with `other`.
+    pub fn overlap(&self, other: &Spans) -> Option<Span> {
+        self.0.iter().find_map(|span| other.within(span).next())
+    }
+
+    /// Keeps only its first `count` spans.
+    pub fn truncate(&mut self, count: usize) {
+        self.0.truncate(count);
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The spans, in rising order.
     pub fn as_slice(&self) -> &[Span] {
         &self.0
+    }
+}
+
+/// The spans must come in the order of their starts.
+impl FromIterator<Span> for Spans {
+    fn from_iter<I: IntoIterator<Item = Span>>(sorted: I) -> Spans {
+        let mut spans = Spans::default();
+        sorted.into_iter().for_each(|span| spans.push(span));
+        spans
     }
 }
 

@@ -47,6 +47,12 @@ rules! {
     KernelArgRace "kernel-arg-race" "Another thread overwrites a kernel's arguments between set and launch."
     ExitInFlight "exit-in-flight" "The program exits with commands pending."
     ApiError "api-error" "A call fails through misuse, or is one that the specification forbids."
+    TransferOutOfBounds "transfer-out-of-bounds" "A transfer is given more host bytes than there are."
+    UseAfterFork "use-after-fork" "A forked child calls OpenCL after its parent has."
+    ArgumentMismatch "argument-mismatch" "An argument's size does not suit its parameter's type."
+    KernelOutOfBounds "kernel-out-of-bounds" "A kernel writes or reads outside its memory."
+    UninitializedRead "uninitialized-read" "A kernel's result depends on bytes that nothing has set."
+    AccessFlags "access-flags" "A kernel writes a read-only object, or reads a write-only one."
 }
 
 impl Rule {

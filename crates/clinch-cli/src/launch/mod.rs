@@ -113,6 +113,8 @@ impl Launcher {
         let mut command = Command::new(program);
         command.args(arguments).envs(layer.environment());
         command.env(MODES_VARIABLE, modes.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(","));
+        // A clinch inside another tries launches only if it is asked to itself.
+        command.env_remove(clinch_model::trial::DIRECTORY_VARIABLE);
         tree::adopt_orphans(&mut command);
         Ok(Launcher { command, time_limit: None, signals, directory, _layer: layer })
     }

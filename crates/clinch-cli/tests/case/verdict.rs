@@ -40,6 +40,7 @@ impl Case {
         let mut clinch = self.command(env!("CARGO_BIN_EXE_clinch"));
         // Cases set an alarm against hangs, which a busy machine could trip. clinch has its own limit.
         let mut shell = clinch.args(["check", "--timeout", "100", "--json"]).arg(&report);
+        shell = shell.args(self.setting("flags").unwrap_or("").split_whitespace());
         shell = shell.args(["--", "sh", "-c", "trap '' ALRM; exec \"$0\""]).arg(&program);
         let output = shell.envs(variables.iter().copied()).output().unwrap();
         let report: Value = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
@@ -99,7 +100,14 @@ impl Case {
 
     /// What is wrong with the checker's verdicts on this case.
     pub fn faults(&self) -> Option<String> {
-        let correct = self.run(true, &[]);
+        self.faults_with(&[])
+    }
+
+    /// The same with some settings in the environment. The snapshot is compared unless they turn a method off.
+    pub fn faults_with(&self, variables: &[(&str, &str)]) -> Option<String> {
+        let without =
+            variables.iter().find(|(name, _)| *name == "CLINCH_CHECK_WITHOUT").map(|(_, methods)| *methods);
+        let correct = self.run(true, variables);
         if correct.status == SKIP {
             return Some("the device lacks a feature that this case needs".into());
         }
@@ -111,11 +119,18 @@ impl Case {
                 self.scrubbed(&correct)
             ));
         }
+        if let Some(words) =
+            self.setting("unchecked").filter(|words| !correct.notices.to_string().contains(words))
+        {
+            return Some(format!("no notice says `{words}`: {}", correct.notices));
+        }
         let alone = || self.command(self.build(true)).output().unwrap().stdout;
         if self.setting("output").is_some() && correct.output != alone() {
             return Some(format!("the output changed to\n{}", String::from_utf8_lossy(&correct.output)));
         }
-        let buggy = (!matches!(self.expectation(), "clean" | "no error")).then(|| self.run(false, &[]))?;
+        let can_be_seen = without.is_none() || without != self.setting("needs");
+        let buggy = (can_be_seen && !matches!(self.expectation(), "clean" | "no error"))
+            .then(|| self.run(false, variables))?;
         if self.setting("buggy status").is_some_and(|status| status != buggy.status.to_string()) {
             return Some(format!("the buggy build gave status {}", buggy.status));
         }
@@ -125,7 +140,7 @@ impl Case {
             return Some(format!("the bug was missed, with status {}\n{report}", buggy.status));
         }
         // What else a bug leads to depends on the driver, and the snapshots are of Debian's PoCL.
-        if env::var_os("CLINCH_NO_SNAPSHOTS").is_some() {
+        if env::var_os("CLINCH_NO_SNAPSHOTS").is_some() || without.is_some() {
             return None;
         }
         if env::var_os("CLINCH_BLESS").is_some() {

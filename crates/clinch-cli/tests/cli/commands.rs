@@ -32,7 +32,11 @@ fn check_example(rule: Rule, page: &str, heading: &str) -> Run {
     let flags = ["-O0", &functions, &statements, "-lOpenCL"];
     let program = compile(format!("{PROGRAMS}/example.c"), &format!("examples/{rule}-{heading}"), &flags);
     // A wrong example may hang. A right one has to be clean even for a pedant.
-    check().flags(if heading == "Wrong" { &["--timeout", "60"] } else { &["--strict"] }).run(&[&program])
+    let flags: &[_] = if heading == "Wrong" { &["--timeout", "60"] } else { &["--strict"] };
+    check()
+        .flags(flags)
+        .flags(if page.contains("needs `--kernels`") { &["--kernels"] } else { &[] })
+        .run(&[&program])
 }
 
 #[test]

@@ -34,6 +34,7 @@ unsafe fn with_added_option(
         with(|judge| {
             judge.program(program as usize).map(|it| {
                 (it.has_added_option, it.has_no_options) = (has_added_option, options.is_null());
+                it.build = call::number();
                 (it.signatures, it.options) = (Default::default(), own.to_string_lossy().into());
             })
         })

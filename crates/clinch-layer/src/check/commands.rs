@@ -2,14 +2,14 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clinch_model::command::WorkKind;
 use clinch_model::judge::{Completion, Judge};
 use clinch_sys::*;
 
 use super::limits::*;
-use super::{NEXT, callbacks, late_callbacks, tell, with};
+use super::{NEXT, callbacks, explanations, late_callbacks, tell, trials, with};
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::status_of;
 use crate::cl::{Enqueue, Sent};
@@ -37,6 +37,10 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
         copy.extend(described.waits);
         (described.waits, command.waits) = (&copy, WaitList::of(&copy));
     }
+    if trials::are_on() {
+        // SAFETY: the arguments are the program's.
+        unsafe { trials::before(&described) };
+    }
     let mut slot = None;
     tell(|judge| judge.begin(&described, &mut slot));
     let Some(judged) = &mut slot else { return send(command) };
@@ -46,6 +50,8 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
     command.around = Some(callbacks::run);
     let sent = send(command);
     if sent.status != CL_SUCCESS {
+        // SAFETY: the arguments are the program's.
+        unsafe { explanations::command_refused(described.queue, described.work, sent.status) };
         tell(|judge| judge.refused(judged, described.work, sent.status));
         return sent;
     }
@@ -60,7 +66,7 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
     if let Some(event) = event.filter(|_| judged.completes_early) {
         let began = Instant::now();
         // SAFETY: the event is this command's, and the program has not seen it yet.
-        let completion = unsafe { complete(command.queue, event) };
+        let completion = unsafe { complete(command.queue, event, LONGEST_WAIT) };
         if given.is_none() {
             // SAFETY: the checker asked for this event, and holds its only reference.
             unsafe { NEXT.clReleaseEvent(event as _) };
@@ -76,7 +82,7 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
 ///
 /// # Safety
 /// `event` is a live event of `queue`.
-unsafe fn complete(queue: cl_command_queue, event: usize) -> Completion {
+pub unsafe fn complete(queue: cl_command_queue, event: usize, limit: Duration) -> Completion {
     let began = Instant::now();
     // SAFETY: the queue is alive.
     unsafe { NEXT.clFlush(queue) };
@@ -86,7 +92,7 @@ unsafe fn complete(queue: cl_command_queue, event: usize) -> Completion {
         match status {
             Some(CL_COMPLETE) => return Completion::Yes,
             None | Some(..CL_COMPLETE) => return Completion::No,
-            _ if waited > LONGEST_WAIT => return Completion::TimedOut,
+            _ if waited > limit => return Completion::TimedOut,
             _ if waited > LONGEST_WAIT_BESIDE_CALLBACK && callbacks::RUNNING.load(Relaxed) > 0 => {
                 return Completion::No;
             }

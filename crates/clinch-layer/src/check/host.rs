@@ -3,7 +3,7 @@
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use clinch_model::judge::{Callback, Coverage, Filter, Host, Owner, Protection, Watch, Word};
+use clinch_model::judge::{Callback, Coverage, Effort, Filter, Host, Owner, Protection, Watch, Word};
 use clinch_model::region::Span;
 use clinch_model::{Finding, Origin, Record};
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::{FILTER, thread, watchdog};
 use crate::channel::{self, Provisional};
 use crate::os::watch::{comparison, pages, watchpoints};
-use crate::os::{frees, maps, quarantine, reachability, threads};
+use crate::os::{frees, heaps, maps, quarantine, reachability, threads};
 use crate::{call, stack};
 
 struct Process {
@@ -99,6 +99,19 @@ impl Host for Process {
 
     fn is_unmapped(&self, span: &Span) -> bool {
         maps::is_unmapped(span)
+    }
+
+    fn block_at(&self, address: usize, effort: Effort) -> Option<Span> {
+        if !frees::heap_is_c_librarys() {
+            channel::unchecked(
+                "the program does not use the C library's allocator, so a transfer past the end of a heap block is not seen",
+            );
+            return None;
+        }
+        match effort {
+            Effort::Glance => heaps::likely_block(address),
+            Effort::Search => heaps::block_around(address),
+        }
     }
 
     fn quarantine(&self, handle: usize) {

@@ -12,6 +12,12 @@ pub const LONGEST_SPIN: Duration = Duration::from_micros(200);
 /// After that it sleeps for an eighth of the time so far, but at most this long.
 pub const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
+/// A trial waits this long for the commands before its launch. One of them may be waiting for the host, so there is a limit.
+pub const LONGEST_WAIT_FOR_TRIAL: Duration = Duration::from_secs(20);
+/// The quarters of a device's memory that the program's objects and a trial's copies may take together. The rest is for the
+/// driver, which needs some for each process.
+pub const QUARTERS_OF_DEVICE: usize = 3;
+
 /// A launch in a program with threads pauses this long, which is enough for another thread to set an argument.
 pub const PAUSE: Duration = Duration::from_micros(200);
 /// No driver takes an argument this large, so its bytes need not be there.

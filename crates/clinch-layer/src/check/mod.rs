@@ -9,6 +9,8 @@
 mod builds;
 mod callbacks;
 mod commands;
+mod explanations;
+mod forks;
 mod host;
 mod kernels;
 mod late_callbacks;
@@ -16,6 +18,7 @@ mod limits;
 mod objects;
 mod observers;
 mod thread;
+mod trials;
 mod waits;
 mod watchdog;
 
@@ -29,8 +32,8 @@ use clinch_sys::*;
 
 use crate::cl::driver::Functions;
 use crate::cl::{Call, Enqueue, Free, Mode, NewMemory, NewPointer, Outcome, Role, Sent, Unknown};
+use crate::os;
 use crate::os::watch::{self, stepping};
-use crate::os::{self, process};
 use crate::{call, channel, crash, exit};
 
 /// The functions below the checker.
@@ -41,23 +44,20 @@ static JUDGE: AtomicPtr<Mutex<Judge>> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Starts the checker in front of the functions in `table`.
 pub fn install(table: &mut Table) -> Option<&'static dyn Mode> {
-    /// A child owns none of its parent's commands, so its copy of their memory is its own.
-    extern "C" fn forked() {
-        watch::forget_parent();
-        FILTER.clear();
-        start_afresh();
-    }
     NEXT.set(*table);
     start_afresh();
+    trials::start();
     os::sanitizer::prepare();
     observers::start();
     crash::take_blame(|in_layer| {
         watch::advice_on_crash().or_else(|| (in_layer || thread::is_busy()).then(|| crash::NO_SETTING.into()))
     });
-    process::in_forked_child(forked);
+    forks::start();
     exit::first(exit_begins);
     exit::last(|| tell(Judge::exit_ends));
-    for install in [builds::install, callbacks::install, objects::install, waits::install] {
+    for install in
+        [builds::install, callbacks::install, explanations::install, objects::install, waits::install]
+    {
         install(table);
     }
     Some(&Check)
@@ -96,6 +96,7 @@ impl Mode for Check {
         if !thread::has_called() {
             thread::prepare();
         }
+        forks::note_call();
         let outcome = watchdog::counting_call(|| {
             // The commonest calls do this under a lock that they take anyway.
             if !matches!(call.function.role, Role::Enqueue | Role::Release | Role::SetArgument) {
@@ -141,6 +142,7 @@ impl Mode for Check {
     }
 
     unsafe fn allocate(&self, request: NewPointer, allocate: &dyn Fn(usize) -> usize) -> usize {
+        trials::make_room(request.size);
         let pointer = allocate(request.size);
         if pointer != 0 {
             tell(|judge| judge.allocated(pointer, request.size, request.kind));

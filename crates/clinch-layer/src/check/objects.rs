@@ -5,7 +5,7 @@ use clinch_model::judge::Judge;
 use clinch_model::region::Region;
 use clinch_sys::*;
 
-use super::{NEXT, tell, with};
+use super::{NEXT, explanations, tell, trials, with};
 use crate::cl::arrays::words;
 use crate::cl::driver::{QueueFacts, is_cpu, query};
 use crate::cl::{NewMemory, memory, stand_in};
@@ -69,11 +69,26 @@ pub unsafe fn create_memory(request: NewMemory, make: &dyn Fn(NewMemory) -> cl_m
         // The first byte of an image stands for all, since its size is known only once the driver has made it.
         tell(|judge| judge.read_by_call(Region::linear(request.host as usize, request.size.unwrap_or(1))));
     }
+    let taken = request.size.filter(|_| {
+        request.flags & (CL_MEM_COPY_HOST_PTR | CL_MEM_USE_HOST_PTR) != 0 && !request.host.is_null()
+    });
+    taken
+        .into_iter()
+        .for_each(|size| tell(|judge| judge.buffer_takes(Region::linear(request.host as usize, size))));
+    trials::make_room(request.size.unwrap_or(0));
     let handle = make(request);
-    if !handle.is_null() {
+    if handle.is_null() {
+        tell(Judge::overrun_refused);
+        // SAFETY: `status` is never null.
+        explanations::memory_refused(&request, unsafe { *request.status });
+    } else {
         // SAFETY: the object is new.
         let facts = unsafe { memory::facts(handle as usize, Some(&request)) };
-        tell(|judge| judge.memory_created(handle as usize, facts));
+        trials::make_room(if facts.image.is_some() { facts.shape.len() } else { 0 });
+        tell(|judge| {
+            judge.overrun_accepted();
+            judge.memory_created(handle as usize, facts)
+        });
     }
     handle
 }

@@ -253,10 +253,12 @@ pub(super) unsafe fn grid(dimensions: cl_uint, offset: Sizes, global: Sizes, loc
     let padded = |sizes: &[usize]| {
         (!sizes.is_empty()).then(|| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1)))
     };
+    let first = read(offset);
     Grid {
+        dimensions: dimensions.min(3) as u8,
         global: padded(read(global)).unwrap_or_default(),
         local: padded(read(local)),
-        has_offset: read(offset).iter().any(|&first| first != 0),
+        offset: [0, 1, 2].map(|axis| first.get(axis).copied().unwrap_or(0)),
     }
 }
 

@@ -69,6 +69,8 @@ pub unsafe fn facts(memory: usize, request: Option<&NewMemory>) -> MemoryFacts {
     // SAFETY: as above.
     let kind: Option<cl_mem_object_type> = unsafe { query!(clGetMemObjectInfo(memory), CL_MEM_TYPE) };
     let (flags, parent) = (word(CL_MEM_FLAGS) as cl_mem_flags, word(CL_MEM_ASSOCIATED_MEMOBJECT));
+    let is_private =
+        parent == 0 && flags & CL_MEM_USE_HOST_PTR == 0 && request.is_some_and(|it| !it.is_special);
     let facts = MemoryFacts {
         noun: "buffer",
         shape: Region::linear(0, word(CL_MEM_SIZE)),
@@ -77,6 +79,9 @@ pub unsafe fn facts(memory: usize, request: Option<&NewMemory>) -> MemoryFacts {
             .map(|it| it.host as usize)
             .filter(|&host| host != 0 && flags & CL_MEM_USE_HOST_PTR != 0),
         kernels_only_read: flags & CL_MEM_READ_ONLY != 0,
+        kernels_only_write: flags & CL_MEM_WRITE_ONLY != 0,
+        is_private,
+        is_unset: is_private && flags & CL_MEM_COPY_HOST_PTR == 0,
         image: None,
     };
     let kind = match kind {
@@ -102,6 +107,7 @@ pub unsafe fn facts(memory: usize, request: Option<&NewMemory>) -> MemoryFacts {
     let row = row.max(width * pixel);
     let image = Image {
         pixel,
+        size,
         pitches: [row, slice.max(if rows_are_slices { row } else { row * height })],
         rows_are_slices,
     };

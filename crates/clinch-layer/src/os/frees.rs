@@ -124,7 +124,7 @@ pub fn delete_is_replaced() -> bool {
 }
 
 /// Whether the heap has the layout of the C library's.
-pub(super) fn heap_is_c_librarys() -> bool {
+pub fn heap_is_c_librarys() -> bool {
     matches!(ALLOCATOR.get(), Some(Allocator::Shared { is_c_library: true, .. }))
 }
 

@@ -6,7 +6,7 @@
 
 use clinch_model::region::Span;
 
-use super::maps::{Kind, Mapping};
+use super::maps::{self, Kind, Mapping};
 use super::page_size;
 use super::reachability::Reader;
 
@@ -14,9 +14,49 @@ const HEADER: usize = 16;
 const PREVIOUS_IS_IN_USE: usize = 1;
 const IS_A_MAPPING: usize = 2;
 const FLAGS: usize = 7;
-const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
+pub const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
 /// A heap's first block comes after its own records, whose size depends on the version of glibc.
 const LONGEST_RECORDS: usize = 4096;
+/// The pages before an address that are searched for the header of a large block: a quarter of a gigabyte.
+const MOST_PAGES: usize = 1 << 16;
+
+/// The block that starts at `pointer`, if the word before that is a header. It may be data that only looks like one.
+pub fn likely_block(pointer: usize) -> Option<Span> {
+    let word = Reader::one_word(pointer.checked_sub(8).filter(|_| pointer.is_multiple_of(HEADER))?)?;
+    let size = Some(word & !FLAGS)
+        .filter(|&size| (2 * HEADER..1 << 40).contains(&size) && size.is_multiple_of(HEADER))?;
+    if word & IS_A_MAPPING != 0 {
+        return Some(pointer..pointer + size - HEADER).filter(|block| block.end.is_multiple_of(page_size()));
+    }
+    let next = Reader::one_word(pointer + size - 8)?;
+    (next & (PREVIOUS_IS_IN_USE | IS_A_MAPPING | 8) == PREVIOUS_IS_IN_USE)
+        .then_some(pointer..pointer + size - 8)
+}
+
+/// The block in use that has this address.
+pub fn block_around(address: usize) -> Option<Span> {
+    let (mapping, mut reader) = (maps::around(address)?, Reader::default());
+    if let Some(blocks) = blocks_in(&mapping, &mut reader) {
+        // Another thread may have changed the heap meanwhile, so the block's own header must still agree.
+        return blocks
+            .into_iter()
+            .find(|block| block.contains(&address))
+            .filter(|it| likely_block(it.start).as_ref() == Some(it));
+    }
+    // Linux joins neighbouring mappings. Going forward, the contents of each block are skipped and never taken for a header.
+    let mut page = mapping.span.start;
+    for _ in (0..MOST_PAGES).filter(|_| mapping.kind == Kind::Other) {
+        match large_block(page + HEADER, &mapping, &mut reader) {
+            Some(block) if block.end > address => {
+                return Some(block).filter(|block| block.contains(&address));
+            }
+            Some(block) => page = block.end,
+            None if page > address => break,
+            None => page += page_size(),
+        }
+    }
+    None
+}
 
 /// The contents of the blocks in use, in the order of their addresses. `None` if this is no heap, or if another
 /// thread changed it meanwhile.

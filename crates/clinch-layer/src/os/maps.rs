@@ -53,6 +53,29 @@ pub fn plain_memory() -> Option<Vec<Mapping>> {
     Some(files::read("/proc/self/maps")?.lines().filter_map(parse).collect())
 }
 
+/// The anonymous memory around an address, as it would be listed if none of its pages were protected.
+pub fn around(address: usize) -> Option<Mapping> {
+    let (text, mut found) = (files::read("/proc/self/maps")?, None::<Mapping>);
+    for (span, mut fields) in text.lines().filter_map(fields) {
+        let kind = match fields.nth(4) {
+            Some("[heap]") => Kind::Heap,
+            None => Kind::Other,
+            Some(_) => continue,
+        };
+        // The heap of another thread begins at such an address, and nothing before it belongs to it.
+        let begins_heap =
+            kind == Kind::Other && span.start.is_multiple_of(super::heaps::THREAD_HEAP_ALIGNMENT);
+        match &mut found {
+            Some(known) if known.span.end == span.start && known.kind == kind && !begins_heap => {
+                known.span.end = span.end
+            }
+            _ if span.start > address => break,
+            _ => found = Some(Mapping { span, kind }),
+        }
+    }
+    found.filter(|mapping| mapping.span.contains(&address))
+}
+
 /// Whether some of these addresses belong to no mapping at all.
 pub fn is_unmapped(span: &Span) -> bool {
     let start = span.start / page_size() * page_size();

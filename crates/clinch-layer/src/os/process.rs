@@ -46,6 +46,12 @@ pub fn in_forked_child(work: extern "C" fn()) {
     unsafe { libc::pthread_atfork(None, None, Some(work)) };
 }
 
+/// Has `work` run on the forking thread just before each fork.
+pub fn before_fork(work: extern "C" fn()) {
+    // SAFETY: the layer is never unloaded.
+    unsafe { libc::pthread_atfork(Some(work), None, None) };
+}
+
 /// Nanoseconds on the clock that all processes share.
 pub fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -20,6 +20,8 @@ const WINDOW: usize = 64 << 10;
 const LARGEST_MAPPING: usize = 256 << 30;
 /// The C library's record of a thread, which has the values of its first keys, is no longer than this.
 const THREAD_RECORD: usize = 2304;
+/// The libraries of the thread pool that Intel's driver runs on. Their own records lead to all that the driver has.
+const THREAD_POOL: &str = "libtbb";
 
 /// Reads this process's memory through the kernel, so that nothing faults when another thread unmaps it.
 #[derive(Default)]
@@ -49,6 +51,11 @@ impl Reader {
         };
         self.words.truncate(length.max(0) as usize / WORD);
         &self.words
+    }
+
+    /// The word at an aligned address, without the cost of reading ahead.
+    pub fn one_word(address: usize) -> Option<usize> {
+        Reader::default().read(address..address + WORD).first().copied()
     }
 
     /// The word at an aligned address. Those that follow it in its page are kept for the next calls.
@@ -94,7 +101,7 @@ pub fn count(pointers: &mut FxHashMap<usize, u64>, handles: &[usize], stacks: &[
             || tables.iter().any(|&table| object.contains(table) && !object.name().is_empty())
         {
             drivers.push(object.extent());
-        } else if !object.is_layer() && !object.is_c_library() {
+        } else if !object.is_layer() && !object.is_c_library() && !object.is_named(THREAD_POOL) {
             roots.extend(object.variables());
         }
         excluded.extend(object.variables().chain([object.extent()]));

@@ -24,6 +24,7 @@ pub struct Memory {
     pub noun: &'static str,
     pub extent: Span,
     pub kernels_only_read: bool,
+    pub kernels_only_write: bool,
     pub image: Option<Image>,
     pub usm: Option<UsmKind>,
 }
@@ -87,6 +88,8 @@ pub struct Allocation {
     pub destructors: usize,
     /// Whether some guard may be about it.
     pub guarded: bool,
+    /// Whether only commands can set its bytes, so that it can be known which are unset.
+    pub is_tracked: bool,
     /// Whether a command has written it.
     pub written: bool,
     /// Whether a command has used it.
@@ -108,6 +111,7 @@ impl Allocation {
             views: 0,
             destructors: 0,
             guarded: false,
+            is_tracked: false,
             written: false,
             used: false,
             after_uses: Point::default(),
@@ -140,15 +144,37 @@ impl Storage {
 impl Judge {
     /// The current call has made a buffer, an image or a pipe.
     pub fn memory_created(&mut self, address: usize, facts: MemoryFacts) {
-        let MemoryFacts { noun, shape, parent, host, kernels_only_read, image } = facts;
+        let MemoryFacts {
+            noun,
+            shape,
+            parent,
+            host,
+            kernels_only_read,
+            kernels_only_write,
+            is_unset,
+            is_private,
+            image,
+        } = facts;
         let (created, size) = (self.host.call(), shape.span().len());
         let id = created.number;
         let parent = parent.and_then(|(parent, offset)| Some((self.memory(parent)?, offset)));
         let (allocation, start) =
             parent.map_or((id, 0), |(parent, offset)| (parent.allocation, parent.extent.start + offset));
         self.allocations.entry(allocation).or_insert_with(|| Allocation::new(noun, size, created)).views += 1;
-        let memory =
-            Memory { id, allocation, noun, extent: start..start + size, kernels_only_read, image, usm: None };
+        let memory = Memory {
+            id,
+            allocation,
+            noun,
+            extent: start..start + size,
+            kernels_only_read,
+            kernels_only_write,
+            image,
+            usm: None,
+        };
+        // The rows of an image over a buffer may lie anywhere in it, and those of one made from host memory may have gaps.
+        if image.is_some() || allocation == id {
+            self.track(allocation, is_unset || (image.is_none() && is_private), is_unset);
+        }
         self.add_handle(Kind::Memory, address, Detail::Memory(Box::new(memory)));
         if let Some(host) = host.filter(|_| allocation == id && size > 0) {
             self.add_storage(id, shape.shifted(host), Sharing::HostPtr);
@@ -176,10 +202,20 @@ impl Judge {
         let id = created.number;
         self.freed(&(address..address + size), || None);
         self.allocations.insert(id, Allocation { views: 1, ..Allocation::new(noun, size, created) });
-        let memory =
-            Memory { id, allocation: id, noun, extent: 0..size, kernels_only_read: false, image: None, usm };
+        let memory = Memory {
+            id,
+            allocation: id,
+            noun,
+            extent: 0..size,
+            kernels_only_read: false,
+            kernels_only_write: false,
+            image: None,
+            usm,
+        };
         self.add_handle(Kind::Pointer, address, Detail::Memory(Box::new(memory)));
         self.add_storage(id, Region::linear(address, size), sharing);
+        // The host may set the others by plain stores, which are not seen.
+        self.track(id, sharing.is_closed(), sharing.is_closed());
     }
 
     /// A device takes pointers from `malloc`.
@@ -266,6 +302,7 @@ impl Judge {
             let host = self.host;
             mappings.iter().for_each(|mapping| self.freed(&mapping.host.span(), || Some(host.call())));
         }
+        self.forget_contents_of(id);
         self.drop_guards_of(id);
         self.guard_released(id);
         self.remove_storage(id);

@@ -50,6 +50,10 @@ pub struct Failures {
     blocked: Vec<Blocked>,
     /// By handle: a launch, or a query of times. With the argument's index too: a value of the wrong size.
     unrecovered: FxHashMap<(usize, Option<usize>), Unrecovered>,
+    /// What is wrong with the call of this number, in terms of its values.
+    pub explanation: Option<(u64, String)>,
+    /// The latest failure that may have made the program give up: its call's number, and the commands before it.
+    latest: Option<(u64, u64)>,
 }
 
 impl Failures {
@@ -88,9 +92,7 @@ pub(super) fn is_an_answer(call: &str, code: cl_int) -> bool {
 pub(super) fn is_plain_misuse(call: &str, code: cl_int) -> bool {
     match code {
         // Clean-up code often passes a handle that was never made, and nothing comes of it.
-        _ if ["clRelease", "clRetain", "clGet", "clFlush"].iter().any(|start| call.starts_with(start)) => {
-            false
-        }
+        _ if is_clean_up(call) => false,
         CL_INVALID_COMMAND_QUEUE if call == "clFinish" => false,
         CL_INVALID_CONTEXT | CL_INVALID_COMMAND_QUEUE | CL_INVALID_MEM_OBJECT | CL_INVALID_HOST_PTR => true,
         CL_INVALID_KERNEL | CL_INVALID_KERNEL_ARGS | CL_INVALID_EVENT | CL_INVALID_EVENT_WAIT_LIST => true,
@@ -104,7 +106,11 @@ pub(super) fn is_plain_misuse(call: &str, code: cl_int) -> bool {
     }
 }
 
-pub(super) fn failure(origin: Origin, code: cl_int) -> Finding {
+fn is_clean_up(call: &str) -> bool {
+    ["clRelease", "clRetain", "clGet", "clFlush"].iter().any(|start| call.starts_with(start))
+}
+
+fn failure(origin: Origin, code: cl_int) -> Finding {
     let name = status_name(code).unwrap_or("an error");
     let severity = if is_plain_misuse(origin.call, code) { Severity::Error } else { Severity::Warning };
     Finding::new(Rule::ApiError, severity, format!("`{}` fails with `{name}`", origin.call))
@@ -119,24 +125,49 @@ pub(super) fn failure(origin: Origin, code: cl_int) -> Finding {
 }
 
 impl Judge {
+    /// The finding for the current call, which fails with `code`.
+    fn failure(&mut self, code: cl_int) -> Finding {
+        let origin = self.host.call();
+        if !is_clean_up(origin.call) {
+            self.failures.latest = Some((origin.number, self.commands));
+        }
+        match self.failures.explanation.take().filter(|(call, _)| *call == origin.number) {
+            Some((_, why)) => {
+                failure(origin, code).why(why).fix("correct that, and check the status of the call")
+            }
+            None => failure(origin, code),
+        }
+    }
+
+    /// Whether the program has given up at a failure: it has made and enqueued nothing since.
+    pub(super) fn gave_up(&self) -> bool {
+        self.failures
+            .latest
+            .is_some_and(|(call, commands)| commands == self.commands && self.handles.made_last() <= call)
+    }
+
     /// The current call fails with `code`.
     pub fn failed(&mut self, code: cl_int) {
         if self.last_reported != self.host.call_without_stack().number
             && !is_an_answer(self.host.call().call, code)
         {
-            self.report(failure(self.host.call(), code));
+            let finding = self.failure(code);
+            self.report(finding);
         }
     }
 
     /// A buffer of no bytes is a mistake, where one that is too large is an answer.
     pub fn empty_buffer(&mut self) {
-        self.report(failure(self.host.call(), CL_INVALID_BUFFER_SIZE));
+        self.explain("the size is 0".into());
+        let finding = self.failure(CL_INVALID_BUFFER_SIZE);
+        self.report(finding);
     }
 
     /// The current call fails, but had nothing to do.
     pub fn failed_harmlessly(&mut self, code: cl_int) {
         if !is_an_answer(self.host.call().call, code) {
-            self.report(Finding { severity: Severity::Warning, ..failure(self.host.call(), code) });
+            let finding = self.failure(code);
+            self.report(Finding { severity: Severity::Warning, ..finding });
         }
     }
 
@@ -155,16 +186,18 @@ impl Judge {
         if self.failures.unrecovered.len() == MOST_UNRECOVERED {
             self.report_unrecovered();
         }
-        let new = || Unrecovered { finding: Finding { count: 0, ..failure(self.host.call(), code) }, launch };
-        let known = self.failures.unrecovered.entry(key).or_insert_with(new);
+        let new = Unrecovered { finding: Finding { count: 0, ..self.failure(code) }, launch };
+        let known = self.failures.unrecovered.entry(key).or_insert(new);
         (known.finding.count, known.launch) = (known.finding.count + 1, launch);
     }
 
     /// Such a call succeeds.
     #[inline]
     pub(super) fn recovered(&mut self, handle: usize, argument: Option<usize>) {
-        if !self.failures.unrecovered.is_empty() {
-            self.failures.unrecovered.remove(&(handle, argument));
+        if !self.failures.unrecovered.is_empty()
+            && self.failures.unrecovered.remove(&(handle, argument)).is_some()
+        {
+            self.failures.latest = None;
         }
     }
 

@@ -1,5 +1,6 @@
 //! The path of every command: judged before the driver sees it, and confirmed once the driver has taken it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clinch_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
@@ -9,6 +10,7 @@ use super::Judge;
 use super::allocations::AllocationId;
 use super::callbacks::Evidence;
 use super::objects::{Detail, Event, Queue};
+use super::trials::Seen;
 use crate::command::{Command, Targets, Work};
 use crate::flushes::Link;
 use crate::handles::Kind;
@@ -49,6 +51,8 @@ pub struct NewCommand {
     /// Whether that memory is to be watched closely.
     pub(super) closely: bool,
     undo: Undo,
+    /// For a launch: what its trial saw it do to each object.
+    pub(super) seen: Option<Arc<[Seen]>>,
 }
 
 impl NewCommand {
@@ -67,6 +71,7 @@ impl NewCommand {
             leaves_guards: false,
             closely: false,
             undo: Undo::default(),
+            seen: None,
         }
     }
 
@@ -85,6 +90,7 @@ impl NewCommand {
             view,
             effect,
             kind,
+            written: None,
         }
     }
 }
@@ -113,6 +119,10 @@ impl Judge {
             }
             return;
         };
+        if self.trials.is_some() {
+            command.seen = self.take_seen(origin);
+        }
+        self.check_bounds(command, request.work);
         self.apply(command, request.work);
         if self.order.is_blocked(command.point.blockers()) {
             self.command_blocked(command, request);
@@ -155,6 +165,9 @@ impl Judge {
             Work::Launch { grid, .. } if grid.is_empty() => {}
             Work::Launch { kernel, grid } => {
                 if let Some(reach) = self.take_arguments(kernel, command.origin) {
+                    if reach.given.iter().any(|given| given.parameter.has_padding) {
+                        self.check_elements(command, kernel, &reach, grid);
+                    }
                     self.use_reach(command, &reach, grid);
                 }
             }
@@ -221,6 +234,8 @@ impl Judge {
     /// The driver refused the command with this status, or gave up on it because something before it failed.
     pub fn refused(&mut self, command: &mut NewCommand, work: Work, status: i32) {
         let (stamp, origin) = (command.stamp, command.origin);
+        self.explain_refusal(work, status);
+        self.overrun_refused();
         self.forget_blocked_command(origin);
         self.callback_is_over(origin.number);
         self.remove_guards(false, |guard| guard.origin == origin);
@@ -285,6 +300,10 @@ impl Judge {
             Work::Unmap { object, pointer } => self.finish_unmap(command, object, pointer),
             _ => {}
         }
+        if self.trials.is_some() {
+            self.track_contents(command, work);
+        }
+        self.overrun_accepted();
         self.commands += 1;
         if command.blocking {
             self.wait_ends(Some(&command.point));
@@ -298,6 +317,7 @@ impl Judge {
 
     /// A pending command may touch any host memory, so none can be guarded until it has finished.
     pub(super) fn run_opaque(&mut self, stamp: Stamp) {
+        self.forget_contents();
         self.drop_all_guards();
         if self.order.is_in_order(stamp.queue()) {
             self.opaque.retain(|earlier| earlier.queue() != stamp.queue());
@@ -308,6 +328,7 @@ impl Judge {
     /// The program may now order and wait for commands in ways that are not seen.
     pub fn give_up_on_order(&mut self) {
         self.order_is_unknown = true;
+        self.forget_contents();
         self.created_unseen(None);
         self.assume_all_finished();
     }

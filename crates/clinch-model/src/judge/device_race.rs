@@ -4,8 +4,8 @@ use super::allocations::Allocation;
 use super::commands::NewCommand;
 use super::objects::one;
 use super::{Judge, host_bytes};
-use crate::history::{AccessKind, Caveat, Conflict, Effect, View};
-use crate::region::Region;
+use crate::history::{Access, AccessKind, Caveat, Conflict, Effect};
+
 use crate::undecided::Side;
 use crate::{Bytes, Finding, Rule};
 
@@ -78,13 +78,16 @@ pub fn add_race(
         .why(why)
         .fix(fix);
     finding.object = allocation.map(Allocation::describe);
-    finding.bytes = conflict.shared.as_ref().map(|shared| match allocation {
-        Some(_) => Bytes::Object { offset: shared.start as u64, length: shared.len() as u64 },
-        None => host_bytes(shared),
-    });
+    finding.bytes =
+        conflict.shared.as_ref().filter(|_| conflict.caveat != Some(Caveat::Disjoint)).map(|shared| {
+            match allocation {
+                Some(_) => Bytes::Object { offset: shared.start as u64, length: shared.len() as u64 },
+                None => host_bytes(shared),
+            }
+        });
     if conflict.caveat == Some(Caveat::AssumedWrite) {
         finding = finding.note(ASSUMED_WRITE);
-    } else if conflict.shared.is_none() {
+    } else if conflict.shared.is_none() || conflict.caveat == Some(Caveat::Disjoint) {
         finding = finding.note(
             "their bytes differ, but a driver may move an object as a whole; \
              only disjoint sub-buffers can be written side by side",
@@ -96,16 +99,9 @@ pub fn add_race(
 }
 
 impl Judge {
-    pub(super) fn race_in_host_memory(
-        &mut self,
-        command: &mut NewCommand,
-        region: Region,
-        view: View,
-        effect: Effect,
-        kind: AccessKind,
-    ) {
-        let (access, is_vacant) =
-            (command.access(region, view, effect, kind), self.is_vacant(&region.span()));
+    pub(super) fn race_in_host_memory(&mut self, command: &mut NewCommand, access: Access) {
+        let Access { region, effect, kind, .. } = access;
+        let is_vacant = self.is_vacant(&region.span());
         self.occupied.add(region.span());
         if is_vacant {
             self.host_history.forget_finished(&self.order, command.stamp.queue());

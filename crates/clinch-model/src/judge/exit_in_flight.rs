@@ -82,6 +82,7 @@ impl Judge {
             self.stop_guarding();
             self.report_deferred_flushes();
             self.report_unrecovered();
+            self.report_unseen_results();
             self.pending.said = Some(
                 self.pending.findings(&self.order).into_iter().map(|it| host.send_provisional(it)).collect(),
             );

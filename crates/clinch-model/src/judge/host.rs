@@ -38,6 +38,15 @@ pub struct Owner {
     pub activation: Option<Activation>,
 }
 
+/// How hard to look for the block of host memory around an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Only for a block of the heap that starts there. The answer may be wrong.
+    Glance,
+    /// For any block, which may take milliseconds. The answer is certain.
+    Search,
+}
+
 /// The process around a [`Judge`](super::Judge). "This thread" is the one that is calling the judge.
 pub trait Host: Sync {
     /// The OpenCL call that this thread is making.
@@ -76,6 +85,8 @@ pub trait Host: Sync {
     fn expect_frees(&self);
     /// Whether some of these addresses belong to no mapping of the process.
     fn is_unmapped(&self, span: &Span) -> bool;
+    /// The block of the heap that has this address, if that can be told.
+    fn block_at(&self, address: usize, effort: Effort) -> Option<Span>;
     /// Asks that the address of a released handle be kept from reuse for a while.
     fn quarantine(&self, handle: usize);
     /// Whether the block at this address was freed, and cannot have been allocated again.

@@ -11,11 +11,11 @@ use super::kernel_arg_race::Launchers;
 use super::objects::Detail;
 use super::uses::Use;
 use super::usm::Likely;
-use crate::Origin;
 use crate::command::{Grid, IndirectList, Setting, UsmKind};
 use crate::handles::Kind;
 use crate::history::{AccessKind, Effect};
 use crate::limits::MOST_UNLAUNCHED;
+use crate::{Origin, trial};
 
 /// The index of an argument that stands for memory which the kernel reaches indirectly.
 pub const NO_INDEX: usize = usize::MAX;
@@ -42,6 +42,23 @@ pub struct Parameter {
     pub effect: Effect,
     /// The bytes of what it points to, unless that is not known or is `volatile`.
     pub element: Option<usize>,
+    /// Whether that is a vector of three or a struct, which a host program may well lay out in fewer bytes.
+    pub has_padding: bool,
+}
+
+/// How a parameter is declared, as far as the driver and the source tell.
+#[derive(Clone, Default)]
+pub struct Declaration {
+    /// Its name, or nothing.
+    pub name: String,
+    /// Its type, as in `float4*`, or nothing.
+    pub type_name: String,
+    /// The bytes of its type, or for a pointer, of what it points to.
+    pub size: Option<usize>,
+    /// Whether it is a pointer that the kernel uses only with subscripts.
+    pub is_plain_array: bool,
+    /// Whether the kernel has no branch or loop, so that every work item runs all of it.
+    pub is_always_used: bool,
 }
 
 /// A kernel function.
@@ -50,6 +67,26 @@ pub struct Signature {
     pub name: String,
     /// Its parameters, in order.
     pub parameters: Vec<Parameter>,
+    /// One for each of them.
+    pub declarations: Vec<Declaration>,
+    /// Stands for the build of its program.
+    pub build: u64,
+}
+
+impl Signature {
+    /// What reports call a parameter: its name, or else its number.
+    pub(super) fn parameter_name(&self, index: usize) -> String {
+        let name = self.declarations.get(index).map(|it| &it.name).filter(|name| !name.is_empty());
+        name.map_or_else(|| format!("argument {index}"), |name| format!("`{name}`"))
+    }
+
+    /// The same with its type, as in `int n`.
+    pub(super) fn declaration(&self, index: usize) -> String {
+        match self.declarations.get(index) {
+            Some(Declaration { name, type_name, .. }) if !name.is_empty() => format!("`{type_name} {name}`"),
+            _ => self.parameter_name(index),
+        }
+    }
 }
 
 /// What an argument is set to.
@@ -61,6 +98,8 @@ pub enum ArgumentValue {
         digest: u64,
         /// That word.
         word: Option<usize>,
+        /// How many there are.
+        size: usize,
     },
     /// A pointer.
     Pointer(usize),
@@ -81,15 +120,19 @@ pub(super) struct Argument {
     pub set: Origin,
     /// How many calls had been made when the thread that set it was started.
     pub thread_birth: u64,
-    named: Option<Named>,
+    pub named: Option<Named>,
+    /// Whether it was ever set.
+    pub is_set: bool,
     /// Its value, if it is a pointer. If that names no object, it points to ordinary host memory.
-    pointer: Option<usize>,
+    pub pointer: Option<usize>,
 }
 
 #[derive(Clone)]
 pub struct Kernel {
     pub signature: Arc<Signature>,
-    arguments: Vec<Argument>,
+    pub(super) arguments: Vec<Argument>,
+    /// The value of each that is known. They are kept only for trials.
+    pub(super) values: Vec<Option<trial::Argument>>,
     unlaunched: Vec<Argument>,
     pub(super) launchers: Launchers,
     /// The memory that it reaches through pointers which it finds in other memory.
@@ -123,7 +166,12 @@ impl Kernel {
     pub(super) fn reach(&self) -> Reach {
         let mut reach =
             Reach { given: SmallVec::new(), any_usm: self.any_usm.clone(), is_opaque: self.is_opaque };
-        let found_in_memory = Parameter { passing: Passing::Memory, effect: Effect::MayWrite, element: None };
+        let found_in_memory = Parameter {
+            passing: Passing::Memory,
+            effect: Effect::MayWrite,
+            element: None,
+            has_padding: false,
+        };
         for &Argument { index, set, named, pointer, .. } in
             self.arguments.iter().chain(self.indirect.iter().map(|it| &it.1))
         {
@@ -146,6 +194,7 @@ impl Judge {
         let kernel = Kernel {
             signature,
             arguments,
+            values: Vec::new(),
             unlaunched: Vec::new(),
             launchers: Launchers::default(),
             indirect: Vec::new(),
@@ -182,10 +231,10 @@ impl Judge {
                 pointer as u64,
                 &[(Kind::Pointer, self.allocation_at(pointer).map_or(pointer, |(_, start)| start))],
             ),
-            (ArgumentValue::Bytes { digest, word: Some(word) }, Passing::Memory) => {
+            (ArgumentValue::Bytes { digest, word: Some(word), .. }, Passing::Memory) => {
                 (digest, &[(Kind::Memory, word)])
             }
-            (ArgumentValue::Bytes { digest, word: Some(word) }, Passing::Sampler | Passing::Unknown) => {
+            (ArgumentValue::Bytes { digest, word: Some(word), .. }, Passing::Sampler | Passing::Unknown) => {
                 (digest, &[(Kind::Memory, word), (Kind::Sampler, word)])
             }
             (ArgumentValue::Bytes { digest, .. }, _) => (digest, &[]),
@@ -211,6 +260,7 @@ impl Judge {
             set: Origin::default(),
             thread_birth: self.host.thread_birth(),
             named,
+            is_set: true,
             pointer,
         }
     }
@@ -224,13 +274,16 @@ impl Judge {
         handle.is_none_or(|handle| handle.created.number != named.made || !handle.is_usable())
     }
 
-    /// The program is about to set an argument.
-    pub fn set_argument(&mut self, address: usize, index: usize, value: ArgumentValue) {
+    /// The program is about to set an argument. Gives whether its size is wrong, so that the judge must hear if the
+    /// driver [accepts](Self::wrong_size_accepted) it.
+    pub fn set_argument(&mut self, address: usize, index: usize, value: ArgumentValue) -> bool {
         self.entered([]);
         self.recovered(address, Some(index));
-        let Some(handle) = self.handles.get(Kind::Kernel, address) else { return };
-        let Detail::Kernel(kernel) = &handle.detail else { return };
-        let Some(&Parameter { passing, .. }) = kernel.signature.parameters.get(index) else { return };
+        let Some(handle) = self.handles.get(Kind::Kernel, address) else { return false };
+        let Detail::Kernel(kernel) = &handle.detail else { return false };
+        let Some(&Parameter { passing, .. }) = kernel.signature.parameters.get(index) else { return false };
+        let is_wrong = passing == Passing::Value
+            && matches!(value, ArgumentValue::Bytes { size, .. } if !kernel.signature.takes(index, size));
         let before = kernel.arguments[index].named;
         let names_the_same = match (value, before) {
             (ArgumentValue::Bytes { word, .. }, Some(named)) => {
@@ -240,13 +293,14 @@ impl Judge {
             (ArgumentValue::Pointer(_), _) => false,
         };
         // With one thread the place matters only if it names a new object, and a stack is expensive.
-        if names_the_same && handle.is_usable() && !self.host.has_threads() {
-            return;
+        if names_the_same && kernel.arguments[index].is_set && handle.is_usable() && !self.host.has_threads()
+        {
+            return is_wrong;
         }
         self.passed(Kind::Kernel, address);
         let mut argument = self.argument(index, passing, value);
         argument.set = self.host.call();
-        let Some(kernel) = self.kernel(address) else { return };
+        let Some(kernel) = self.kernel(address) else { return false };
         kernel.arguments[index] = argument;
         let own =
             kernel.unlaunched.iter().position(|it| it.index == index && it.set.thread == argument.set.thread);
@@ -255,6 +309,7 @@ impl Judge {
             None if kernel.unlaunched.len() < MOST_UNLAUNCHED => kernel.unlaunched.push(argument),
             None => {}
         }
+        is_wrong
     }
 
     /// The driver refused a value, or an extension set one, so what the argument names is not known.
@@ -262,6 +317,7 @@ impl Judge {
         let thread = self.host.call_without_stack().thread;
         let Some(kernel) = self.kernel(address) else { return };
         kernel.unlaunched.retain(|argument| argument.set.thread != thread);
+        kernel.values.get_mut(index).map(Option::take);
         kernel
             .arguments
             .iter_mut()
@@ -271,7 +327,8 @@ impl Judge {
     }
 
     /// The driver has refused the value of an argument with this status.
-    pub fn argument_refused(&mut self, address: usize, index: usize, status: i32) {
+    pub fn argument_refused(&mut self, address: usize, index: usize, value: ArgumentValue, status: i32) {
+        self.explain_argument(address, index, value, status);
         self.forget_argument(address, index);
         // Bindings for other languages try one size of number after another.
         if status == CL_INVALID_ARG_SIZE {
@@ -285,7 +342,9 @@ impl Judge {
             Setting::Indirect(list, addresses) => {
                 let argument = |&address: &usize| {
                     let value = match list {
-                        IndirectList::Buffers => ArgumentValue::Bytes { digest: 0, word: Some(address) },
+                        IndirectList::Buffers => {
+                            ArgumentValue::Bytes { digest: 0, word: Some(address), size: size_of::<usize>() }
+                        }
                         IndirectList::Svm | IndirectList::Usm => ArgumentValue::Pointer(address),
                     };
                     (
@@ -308,7 +367,13 @@ impl Judge {
             Setting::AnyHostMemory(is_on) => {
                 self.kernel(address).into_iter().for_each(|kernel| kernel.is_opaque = is_on)
             }
-            Setting::Unknown(Some(index)) => self.forget_argument(address, index),
+            Setting::Unknown(Some(index)) => {
+                self.forget_argument(address, index);
+                self.kernel(address)
+                    .and_then(|kernel| kernel.arguments.get_mut(index))
+                    .into_iter()
+                    .for_each(|it| it.is_set = true);
+            }
             Setting::Unknown(None) | Setting::Bytes { .. } | Setting::Pointer { .. } => {}
         }
     }

@@ -8,7 +8,7 @@ use super::Judge;
 use super::objects::{Detail, noun, one, releaser};
 use crate::handles::{Handle, Kind};
 use crate::limits::{LARGEST_TABLE, MOST_HARMLESS_LEAKS};
-use crate::{Finding, Record, Rule, Severity};
+use crate::{Finding, Notice, Record, Rule, Severity};
 
 /// How many pointers to each handle the program had when it began to exit.
 pub type Pointers = FxHashMap<usize, u64>;
@@ -65,15 +65,25 @@ impl Judge {
         }
         let mut places = Vec::from_iter(places.into_values());
         places.sort_by_key(|place| place.first.created.number);
+        // The objects of a loop are lost whether or not the program gives up later.
+        if self.gave_up() && places.extract_if(.., |place| place.severity() == Severity::Warning).count() > 0
+        {
+            let what =
+                "leaks of a few objects, because the program seems to have given up at a call that failed";
+            self.host.send(Record::Notice(Notice::unchecked(what)));
+        }
         places.iter().for_each(|place| self.host.send(place.record()));
     }
 }
 
 impl Place<'_> {
-    pub(super) fn record(&self) -> Record {
+    fn severity(&self) -> Severity {
         let harmless = if self.recurs { MOST_HARMLESS_LEAKS } else { LARGEST_TABLE };
-        let severity = if self.lost > harmless { Severity::Error } else { Severity::Warning };
-        let finding = leak(self.first, self.held, severity);
+        if self.lost > harmless { Severity::Error } else { Severity::Warning }
+    }
+
+    pub(super) fn record(&self) -> Record {
+        let finding = leak(self.first, self.held, self.severity());
         if self.kept == self.held {
             Record::Kept(Box::new(finding))
         } else if self.kept + self.lost < self.held {

@@ -92,7 +92,10 @@ impl Judge {
             self.lent_while_guarded(command, region, purpose);
         }
         let effect = if purpose.writes() { Effect::Write } else { Effect::Read };
-        self.race_in_host_memory(command, region, View::Pointer, effect, AccessKind::Transfer);
+        self.race_in_host_memory(
+            command,
+            command.access(region, View::Pointer, effect, AccessKind::Transfer),
+        );
         if purpose.writes() {
             self.download_into_mapping(command, &region);
             for id in self.allocations_behind(&region.span()) {
@@ -206,16 +209,16 @@ impl Judge {
         }
         // A driver may copy more of an object than a command names.
         self.yield_region(&whole, usage.stales);
-        match sharing {
-            Sharing::HostPtr => {
-                self.race_in_host_memory(command, region, View::Storage(id), usage.effect, usage.kind)
-            }
-            Sharing::FineSvm if usage.kind != AccessKind::Transfer => {}
+        let view = match sharing {
+            Sharing::HostPtr => Some(View::Storage(id)),
+            Sharing::FineSvm if usage.kind != AccessKind::Transfer => None,
             Sharing::Usm { .. } if usage.kind == AccessKind::Kernel => {
-                let view = View::Argument { first: usage.likely.as_ref().map(|it| it.bytes.start) };
-                self.race_in_host_memory(command, region, view, usage.effect, usage.kind)
+                Some(View::Argument { first: usage.likely.as_ref().map(|it| it.bytes.start) })
             }
-            _ => self.race_in_host_memory(command, region, View::Pointer, usage.effect, usage.kind),
+            _ => Some(View::Pointer),
+        };
+        if let Some(view) = view {
+            self.race_in_host_memory(command, usage.access(command, region, view));
         }
         let effect = if usage.stales { usage.effect } else { Effect::Read };
         self.add_loan(command, region, Purpose::Storage(effect), Some(lent));

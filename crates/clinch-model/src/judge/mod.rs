@@ -13,6 +13,8 @@
 //! | loan | A range of host memory that a pending command uses |
 //! | guard | A range of host memory that the program must not write, or must not touch at all, with the reason |
 //! | watch | The way in which a guard is observed. To watch *closely* is to use the expensive methods too |
+//! | trial | A run of a launch on copies of its memory, as [`trial`](crate::trial) describes |
+//! | unset | Of bytes on the device: nothing has given them a value |
 //! | opaque | Of a command: it may use any host memory, as a native kernel may |
 //!
 //! The modules in the first group below keep the state. Each in the second has the verdicts and the wording of a rule.
@@ -21,6 +23,7 @@ mod allocations;
 mod callbacks;
 mod command_buffers;
 mod commands;
+mod contents;
 mod filter;
 mod frames;
 mod guard_removal;
@@ -33,23 +36,31 @@ mod objects;
 mod occupied;
 mod sampling;
 mod touches;
+mod trials;
 mod uses;
 mod usm;
 mod waits;
 mod watch;
 
+mod access_flags;
 mod access_in_flight;
 mod api_error;
+mod argument_mismatch;
 mod blocking_in_callback;
 mod deadlock;
 mod device_race;
 mod exit_in_flight;
+mod explanations;
 mod freed_in_flight;
 mod kernel_arg_race;
+mod kernel_out_of_bounds;
 mod leak;
 mod missing_flush;
 mod poll_as_sync;
+mod transfer_out_of_bounds;
+mod uninitialized_read;
 mod unmapped_access;
+mod use_after_fork;
 mod use_after_release;
 mod use_after_unmap;
 mod use_while_mapped;
@@ -62,10 +73,11 @@ pub use callbacks::Timing;
 pub use commands::{Completion, NewCommand};
 pub use deadlock::WaitState;
 pub use filter::Filter;
-pub use host::{Activation, Callback, Host, Owner, Protection};
-pub use kernels::{ArgumentValue, Parameter, Passing, Signature};
+pub use host::{Activation, Callback, Effort, Host, Owner, Protection};
+pub use kernels::{ArgumentValue, Declaration, Parameter, Passing, Signature};
 pub use objects::Program;
 pub use poll_as_sync::PollAnswer;
+pub use trials::{Plan, Source};
 pub use watch::{Certainty, Coverage, Touch, WATCHPOINTS, Watch, Window, Word};
 
 use crate::flushes::Flushes;
@@ -115,6 +127,11 @@ pub struct Judge {
     /// The pending commands that are opaque.
     opaque: Vec<Stamp>,
     indirect: usm::IndirectLaunches,
+    bounds: transfer_out_of_bounds::Bounds,
+    /// `None` unless launches are tried.
+    trials: Option<Box<trials::Trials>>,
+    /// `None` unless this process was forked after its parent had used OpenCL, and has yet to be told so.
+    fork: Option<use_after_fork::Fork>,
     /// The program orders commands in some way that the judge does not know.
     order_is_unknown: bool,
     /// A kernel may tell the host of its progress through SVM atomics.
@@ -136,7 +153,7 @@ impl Judge {
             ($($field:ident)*) => { Judge { host, $($field: Default::default()),* } };
         }
         empty!(order flushes handles allocations storage_index mapped host_history occupied undecided loans forgotten_loans completed_early guards watchpoints
-            doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque indirect order_is_unknown
+            doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque indirect bounds trials fork order_is_unknown
             has_atomics has_system_svm commands last_reported admitted)
     }
 

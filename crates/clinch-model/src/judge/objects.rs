@@ -38,6 +38,8 @@ pub struct Queue {
 pub struct Program {
     /// The checker added an option to its build.
     pub has_added_option: bool,
+    /// The number of the call that  last built or linked it.
+    pub build: u64,
     /// The build options that the program gave.
     pub options: String,
     /// It gave a null pointer for them, which some drivers tell from an empty string.
@@ -89,7 +91,7 @@ impl Judge {
     /// `clLinkProgram`, called at `link`, has made this program. Its callback may have it before the call returns.
     pub fn program_linked(&mut self, address: usize, link: Origin, has_added_option: bool) {
         if self.handles.get(Kind::Program, address).is_none_or(|known| known.created.number != link.number) {
-            let program = Program { has_added_option, ..Program::default() };
+            let program = Program { has_added_option, build: link.number, ..Program::default() };
             self.handles.create(
                 Kind::Program,
                 address,

@@ -5,9 +5,10 @@ use super::allocations::{Memory, Sharing};
 use super::commands::NewCommand;
 use super::device_race::add_race;
 use super::loans::Purpose;
+use super::trials::Seen;
 use super::usm::Likely;
 use crate::command::Target;
-use crate::history::{AccessKind, Effect, View};
+use crate::history::{Access, AccessKind, Effect, View};
 use crate::region::Region;
 
 /// One use of an allocation by a command.
@@ -28,6 +29,23 @@ impl Use {
     pub fn whole(memory: &Memory, effect: Effect, kind: AccessKind) -> Use {
         let region = memory.extent.clone().into();
         Use { memory: memory.clone(), region, effect, kind, stales: effect > Effect::Read, likely: None }
+    }
+
+    /// As races are judged. A trial's word on whether a kernel writes replaces the guess from its source.
+    pub fn access(&self, command: &NewCommand, region: Region, view: View) -> Access {
+        let access = command.access(region, view, self.effect, self.kind);
+        let Some(all) = &command.seen else { return access };
+        match all.iter().find(|seen| seen.view == self.memory.id) {
+            Some(Seen { wrote: Some(true), changed, .. }) => {
+                Access { effect: Effect::Write, written: changed.clone(), ..access }
+            }
+            Some(Seen { wrote: Some(false), .. }) => Access { effect: Effect::Read, ..access },
+            // It may have stored the values that were there, which only its source can show.
+            Some(Seen { wrote: None, .. }) if self.effect == Effect::MayWrite => {
+                Access { effect: Effect::Read, ..access }
+            }
+            _ => access,
+        }
     }
 }
 
@@ -135,9 +153,10 @@ impl Judge {
             (allocation.guarded, allocation.sharing(), !allocation.mappings.is_empty());
         if matches!(sharing, None | Some(Sharing::HostPtr)) {
             let view = View::Object { id: usage.memory.id, extent: usage.memory.extent.clone() };
-            let access = command.access(usage.region, view, usage.effect, usage.kind);
+            let access = usage.access(command, usage.region, view);
+            let effect = access.effect;
             for conflict in allocation.history.record(&self.order, &command.point, access) {
-                add_race(command, &conflict, usage.effect, usage.kind, Some(allocation));
+                add_race(command, &conflict, effect, usage.kind, Some(allocation));
             }
         }
         if mapped && !sharing.is_some_and(Sharing::is_open) && !maps_or_unmaps {

@@ -37,8 +37,8 @@ pub struct Likely {
 impl Likely {
     /// `None` if nothing shows where in its allocation of `size` bytes the kernel works.
     pub(super) fn of(given: &Given, grid: Grid, size: usize) -> Option<Likely> {
-        let start = given.pointer.filter(|_| given.index != NO_INDEX && !grid.has_offset)?;
-        let items = grid.global.into_iter().fold(1, usize::saturating_mul);
+        let start = given.pointer.filter(|_| given.index != NO_INDEX && grid.offset == [0; 3])?;
+        let items = grid.items();
         let length = items.saturating_mul(given.parameter.element.unwrap_or(1));
         let end = start.saturating_add(length).min(given.named.address + size);
         let is_sure = given.parameter.effect == Effect::Write

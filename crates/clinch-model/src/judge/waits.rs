@@ -67,6 +67,7 @@ impl Judge {
     /// The current call flushes these queues, and blocks until `point`.
     pub(super) fn wait_begins(&mut self, point: &Point, queues: &[QueueId]) {
         self.blocks();
+        self.waits_after_fork();
         queues.iter().for_each(|&queue| self.flushed(queue));
         let unflushed = self.flushes.blocking(&self.order, point);
         if let Some(link) = unflushed {

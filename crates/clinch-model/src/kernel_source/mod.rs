@@ -1,8 +1,9 @@
-//! What a kernel's source text shows about its pointer parameters.
+//! What a kernel's source text shows about its parameters.
 //!
 //! This is no compiler: it sees tokens, before preprocessing, and it opens no header. It says that a kernel only
 //! reads, or that it surely writes, only where the text leaves no doubt. Otherwise the kernel may write.
 
+mod layout;
 mod macros;
 mod tokens;
 mod types;
@@ -10,6 +11,7 @@ mod types;
 use std::collections::HashSet;
 
 use crate::history::Effect;
+use layout::Layouts;
 use macros::Macros;
 use tokens::{ASSIGNMENTS, Tokens, bracketed, enclosing, is_balanced, is_name, is_word, split};
 pub use types::size_of_type;
@@ -47,6 +49,49 @@ pub fn parameter_effects(source: &str, options: &str, name: &str) -> Option<Vec<
         macros: &macros,
     };
     Some(parameters.iter().map(|parameter| kernel.effect(parameter)).collect())
+}
+
+/// What the source shows about the type of one parameter, and about its use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shown {
+    /// The bytes of its type, or for a pointer, of what it points to.
+    pub size: Option<usize>,
+    /// Whether some of those belong to no scalar.
+    pub has_padding: bool,
+    /// Whether the kernel mentions it, and only before a subscript or an arrow.
+    pub is_plain_array: bool,
+    /// Whether the kernel has no branch or loop.
+    pub is_always_used: bool,
+}
+
+/// That for each parameter of the kernel called `name`, whose types a driver has given as `type_names`.
+pub fn parameter_types(source: &str, options: &str, name: &str, type_names: &[&str]) -> Vec<Shown> {
+    let text = macros::directives_for(options) + &tokens::join_lines(source);
+    let tokens = tokens::tokenize(&text);
+    let macros = Macros::of(&tokens);
+    let layouts = Layouts::of(&tokens).filter(|_| !options.to_lowercase().contains("c++"));
+    let kernel = definition(&tokens, &macros, name).map(|(parameters, body)| (split(parameters, ","), body));
+    let show = |(index, type_name): (usize, &&str)| {
+        let words: Vec<_> = type_name.strip_suffix('*').unwrap_or(type_name).split_whitespace().collect();
+        let built_in = size_of_type(&words.concat()).map(|size| (size, words.concat().ends_with('3')));
+        let layout =
+            built_in.or_else(|| layouts.as_ref()?.of_type(&words, 0).map(|it| (it.size, it.has_padding)));
+        let mut shown = Shown {
+            size: layout.map(|it| it.0),
+            has_padding: layout.is_some_and(|it| it.1),
+            ..Shown::default()
+        };
+        if let Some((parameters, body)) = kernel.as_ref().filter(|it| it.0.len() == type_names.len()) {
+            let (name, from_macros) = (parameters[index].last(), macros.brought_in_by(body));
+            let mut mentions = body.windows(3).filter(|around| Some(&around[1]) == name).peekable();
+            shown.is_plain_array = mentions.peek().is_some()
+                && mentions.all(|around| around[0] != "&" && matches!(around[2], "[" | "->"));
+            shown.is_always_used =
+                !macros.has_header && !body.iter().chain(&from_macros).any(|token| CONTROL.contains(token));
+        }
+        shown
+    };
+    type_names.iter().enumerate().map(show).collect()
 }
 
 /// The parameter list and the body of the function called `name`.

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use clinch_model::judge::{Callback, Coverage, Filter, Host, Owner, Protection, Watch, Word};
+use clinch_model::judge::{Callback, Coverage, Effort, Filter, Host, Owner, Protection, Watch, Word};
 use clinch_model::region::Span;
 use clinch_model::{Finding, Origin, Record, StackId};
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ pub struct State {
     /// Every range that the judge has hashed or protected.
     pub handled: Vec<Span>,
     pub records: Vec<Record>,
+    /// The blocks whose bounds can be found.
+    pub heap: Vec<Span>,
 }
 
 #[derive(Default)]
@@ -104,6 +106,10 @@ impl Host for Process {
 
     fn is_unmapped(&self, _: &Span) -> bool {
         false
+    }
+
+    fn block_at(&self, address: usize, _: Effort) -> Option<Span> {
+        self.state().heap.iter().find(|block| block.contains(&address)).cloned()
     }
 
     fn quarantine(&self, _: usize) {}

@@ -82,16 +82,25 @@ impl Program {
 
     /// A kernel whose one parameter is a pointer to `int`.
     pub fn kernel(&mut self, effect: Effect, argument: ArgumentValue) -> usize {
-        let (kernel, parameters) =
-            (self.address(), vec![Parameter { passing: Passing::Memory, effect, element: Some(4) }]);
-        self.call("clCreateKernel")
-            .kernel_created(kernel, Arc::new(Signature { name: "k".into(), parameters }));
+        let (kernel, parameters) = (
+            self.address(),
+            vec![Parameter { passing: Passing::Memory, effect, element: Some(4), has_padding: false }],
+        );
+        self.call("clCreateKernel").kernel_created(
+            kernel,
+            Arc::new(Signature {
+                name: "k".into(),
+                parameters,
+                declarations: vec![Default::default()],
+                build: kernel as u64,
+            }),
+        );
         self.call("clSetKernelArg").set_argument(kernel, 0, argument);
         kernel
     }
 
     pub fn kernel_on(&mut self, effect: Effect, buffer: usize) -> usize {
-        self.kernel(effect, ArgumentValue::Bytes { digest: 0, word: Some(buffer) })
+        self.kernel(effect, ArgumentValue::Bytes { digest: 0, word: Some(buffer), size: 8 })
     }
 
     /// Gives the command's event.

@@ -2,6 +2,8 @@
 #include "case.h"
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static const size_t items = 4096, size = 4096 * sizeof(int);
 static cl_context context;

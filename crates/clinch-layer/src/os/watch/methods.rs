@@ -30,9 +30,13 @@ impl Method {
             return false;
         }
         // On ARM a watchpoint traps before the access, and again each time the handler returns.
-        (self != Method::Watchpoints || cfg!(target_arch = "x86_64"))
-            && UNWANTED.get().is_some_and(|unwanted| !unwanted.contains(&self))
+        (self != Method::Watchpoints || cfg!(target_arch = "x86_64")) && is_wanted(self)
     }
+}
+
+/// Whether the user has left this method on.
+pub fn is_wanted(method: Method) -> bool {
+    UNWANTED.get().is_some_and(|unwanted| !unwanted.contains(&method))
 }
 
 /// Says that no signal can be used, and why.

@@ -13,8 +13,8 @@ mod c_library;
 pub mod comparison;
 #[cfg(target_arch = "x86_64")]
 mod instruction;
-mod limits;
-mod methods;
+pub(super) mod limits;
+pub mod methods;
 pub mod pages;
 pub mod signals;
 #[cfg(target_arch = "x86_64")]

@@ -1,0 +1,210 @@
+//! The conversation with the trial process.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::{env, io};
+
+use clinch_model::judge::Plan;
+use clinch_model::trial::{Code, DeviceName, Hello, Reply, Request, SOCKET, Verdict, decode, encode};
+use clinch_sys::*;
+
+use super::{DIRECTORY, Failure};
+use crate::cl::driver::{DRIVER, query, query_bytes, query_text};
+use crate::os::objects;
+use crate::os::socket::Socket;
+use crate::os::watch::methods::{self, Method};
+
+/// Threads take turns with the one trial process. Under this lock the driver is only asked questions, which run no callback.
+static CONNECTION: Mutex<Connection> = Mutex::new(Connection { socket: None, need_alignment: Vec::new() });
+
+struct Connection {
+    socket: Option<Socket>,
+    /// The kernels, by build and name, that have crashed on a block which was not aligned.
+    need_alignment: Vec<(u64, String)>,
+}
+
+/// Ends the trial process, which gives up all that it has on the device. The next trial starts another.
+pub fn close() {
+    if let Ok(mut connection) = CONNECTION.lock() {
+        connection.socket.take().into_iter().for_each(Socket::close);
+    }
+}
+
+/// # Safety
+/// `device` and `kernel` are alive.
+pub unsafe fn try_launch(
+    device: usize,
+    kernel: usize,
+    plan: &mut Plan,
+    contents: Vec<Vec<u8>>,
+) -> Result<Verdict, Failure> {
+    let mut connection = CONNECTION.lock().map_err(|_| Failure::for_good("clinch has failed"))?;
+    let identity = (plan.signature.build, plan.launch.kernel.clone());
+    loop {
+        plan.launch.needs_alignment = connection.need_alignment.contains(&identity);
+        // SAFETY: the objects are alive.
+        unsafe { connection.choose(device, kernel, identity.0) }?;
+        match connection.ask(&Request::Try(plan.launch.clone()), &contents)? {
+            Reply::Tried { verdict, .. } => return Ok(verdict),
+            Reply::NeedsAlignment if !plan.launch.needs_alignment => {
+                connection.need_alignment.push(identity.clone())
+            }
+            // The driver is about to refuse the program's own launch for the same reason.
+            Reply::Refused => return Err(Failure { reason: None, will_repeat: false }),
+            reply => return Err(failure(reply)),
+        }
+    }
+}
+
+fn failure(reply: Reply) -> Failure {
+    Failure::for_good(if let Reply::Failed { reason, .. } = reply {
+        reason
+    } else {
+        "its trial gave no answer".into()
+    })
+}
+
+impl Connection {
+    /// Sends a request, with the bytes that follow it, and waits for the reply.
+    fn ask(&mut self, request: &Request, contents: &[Vec<u8>]) -> Result<Reply, Failure> {
+        let mut socket = match self.socket.take().filter(Socket::is_open) {
+            Some(socket) => socket,
+            None => connect().map_err(|error| {
+                Failure::for_good(format!("no process could be started for its trial: {error}"))
+            })?,
+        };
+        let sent = [&encode(request)].into_iter().chain(contents).try_for_each(|bytes| socket.send(bytes));
+        let reply: Reply = sent
+            .and_then(|()| decode(&mut socket))
+            .map_err(|_| Failure::for_good("the process for its trial died"))?;
+        if reply.is_last() {
+            socket.close();
+        } else {
+            self.socket = Some(socket);
+        }
+        Ok(reply)
+    }
+
+    /// Has the trial process build the kernel's program, unless it has it already.
+    ///
+    /// # Safety
+    /// `device` and `kernel` are alive.
+    unsafe fn choose(&mut self, device: usize, kernel: usize, build: u64) -> Result<(), Failure> {
+        // SAFETY: the objects are alive, and the kernel keeps its program alive.
+        unsafe {
+            let name = name_of(device).ok_or(Failure::for_good("its device has no name"))?;
+            let mut ask = |code| self.ask(&Request::Choose { device: name.clone(), build, code }, &[]);
+            let mut reply = ask(None)?;
+            if matches!(reply, Reply::NeedsCode) {
+                let program: usize = query!(clGetKernelInfo(kernel), CL_KERNEL_PROGRAM).unwrap_or(0);
+                let options =
+                    text(query_bytes!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_OPTIONS));
+                if has_variables(program, device, &options) {
+                    return Err(Failure::for_good(
+                        "its program has global variables, whose values only this process has",
+                    ));
+                }
+                // The source finds the driver's cache, where the binary may take long to make. But it needs its headers.
+                for is_binary in [false, true] {
+                    let bytes = if is_binary {
+                        binary(program, device)
+                    } else {
+                        text(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_SOURCE))
+                    };
+                    if !bytes.is_empty() {
+                        let directory = env::current_dir().unwrap_or_default().into();
+                        reply = ask(Some(Code { bytes, is_binary, options: options.clone(), directory }))?;
+                    }
+                    if matches!(reply, Reply::Ready) {
+                        break;
+                    }
+                }
+            }
+            if matches!(reply, Reply::Ready) { Ok(()) } else { Err(failure(reply)) }
+        }
+    }
+}
+
+fn connect() -> io::Result<Socket> {
+    let socket = Socket::connect(DIRECTORY.get().ok_or(io::ErrorKind::NotFound)?, SOCKET)?;
+    let own_loader = objects::find_map(|it| {
+        it.is_named("libOpenCL").then(|| OsStr::from_bytes(it.name().to_bytes()).to_owned())
+    });
+    let loader = own_loader.unwrap_or(OsString::from("libOpenCL.so.1"));
+    socket.send(&encode(&Hello {
+        environment: env::vars_os().collect(),
+        loader,
+        may_protect: methods::is_wanted(Method::Pages),
+    }))?;
+    Ok(socket)
+}
+
+/// A string without the zero that ends it.
+fn text(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+    bytes
+}
+
+/// The name of a device, or of the one that it is a part of.
+///
+/// # Safety
+/// `device` is alive.
+unsafe fn name_of(mut device: usize) -> Option<DeviceName> {
+    // SAFETY: a device keeps its parent alive, and the array has the room that is passed.
+    unsafe {
+        while let Some(parent @ 1..) = query!(clGetDeviceInfo(device), CL_DEVICE_PARENT_DEVICE) {
+            device = parent;
+        }
+        let (platform, mut all): (usize, _) =
+            (query!(clGetDeviceInfo(device), CL_DEVICE_PLATFORM)?, [null_mut(); 256]);
+        DRIVER.clGetDeviceIDs(
+            platform as _,
+            CL_DEVICE_TYPE_ALL,
+            all.len() as _,
+            all.as_mut_ptr(),
+            null_mut(),
+        );
+        Some(DeviceName {
+            platform: query_text!(clGetPlatformInfo(platform), CL_PLATFORM_NAME),
+            device: query_text!(clGetDeviceInfo(device), CL_DEVICE_NAME),
+            index: all.iter().position(|&other| other as usize == device)?,
+        })
+    }
+}
+
+/// Whether a program has variables outside its functions, which take a later version of the language.
+///
+/// # Safety
+/// `program` and `device` are alive.
+unsafe fn has_variables(program: usize, device: usize, options: &[u8]) -> bool {
+    // SAFETY: the objects are alive.
+    let size: Option<usize> = unsafe {
+        query!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE)
+    };
+    size > Some(0) && String::from_utf8_lossy(options).contains("-cl-std=")
+}
+
+/// # Safety
+/// `program` and `device` are alive.
+unsafe fn binary(program: usize, device: usize) -> Vec<u8> {
+    let words =
+        |bytes: Vec<u8>| Vec::from_iter(bytes.as_chunks().0.iter().copied().map(usize::from_ne_bytes));
+    // SAFETY: the program is alive, and each binary gets the room that the driver has asked for.
+    unsafe {
+        let devices = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES));
+        let sizes = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_BINARY_SIZES));
+        let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0u8; size]).collect();
+        let mut places: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
+        let status = DRIVER.clGetProgramInfo(
+            program as _,
+            CL_PROGRAM_BINARIES,
+            size_of_val(&*places),
+            places.as_mut_ptr().cast(),
+            null_mut(),
+        );
+        let index = devices.iter().position(|&other| other == device).unwrap_or(0);
+        binaries.into_iter().nth(index).filter(|_| status == CL_SUCCESS).unwrap_or_default()
+    }
+}

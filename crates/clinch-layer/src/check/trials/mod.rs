@@ -1,0 +1,118 @@
+//! `clinch check --kernels`: has a launch [tried](clinch_model::trial) in another process before the driver gets it.
+//!
+//! The program's own objects are only read, and its launch is made as it would be without this.
+
+mod connection;
+mod copies;
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
+
+use clinch_model::command::{Command, Work};
+use clinch_model::judge::{Judge, Plan};
+use clinch_model::trial::{DIRECTORY_VARIABLE, Verdict};
+use clinch_sys::*;
+
+use super::limits::QUARTERS_OF_DEVICE;
+use super::{tell, with};
+use crate::cl::driver::{QueueFacts, is_cpu, query};
+use crate::os::{self, process};
+
+/// Where the `clinch` program listens. It is read before the program can clear its environment.
+static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
+static ARE_ON: AtomicBool = AtomicBool::new(false);
+/// The bytes that the program may still allocate before the trial process must give up its share of the device.
+static ROOM: AtomicIsize = AtomicIsize::new(isize::MAX);
+
+/// Why a launch was not tried.
+struct Failure {
+    /// It follows "because". There is none if the driver is about to refuse the launch itself.
+    reason: Option<String>,
+    /// Whether the kernel's next trial would fail in the same way.
+    will_repeat: bool,
+}
+
+impl Failure {
+    fn once(reason: impl Into<String>) -> Failure {
+        Failure { reason: Some(reason.into()), will_repeat: false }
+    }
+
+    fn for_good(reason: impl Into<String>) -> Failure {
+        Failure { will_repeat: true, ..Failure::once(reason) }
+    }
+}
+
+fn locate() {
+    std::env::var_os(DIRECTORY_VARIABLE).into_iter().for_each(|path| _ = DIRECTORY.set(path.into()));
+}
+process::at_load!(locate);
+
+pub fn start() {
+    if DIRECTORY.get().is_some() {
+        ARE_ON.store(true, Relaxed);
+        tell(Judge::start_trials);
+    }
+}
+
+#[inline]
+pub fn are_on() -> bool {
+    ARE_ON.load(Relaxed)
+}
+
+/// The child of a fork must not speak on its parent's connection.
+pub fn forget_parent() {
+    ARE_ON.store(false, Relaxed);
+}
+
+/// The program is about to allocate this many bytes.
+#[inline]
+pub fn make_room(size: usize) {
+    let size = size.min(isize::MAX as usize / 4) as isize;
+    if are_on() && ROOM.fetch_sub(size, Relaxed) < size {
+        ROOM.store(isize::MAX, Relaxed);
+        connection::close();
+    }
+}
+
+/// Tries a command that is about to be enqueued, if it is a launch whose trial is due.
+///
+/// # Safety
+/// `command` has the program's arguments.
+pub unsafe fn before(command: &Command) {
+    let (Some(mut plan), Work::Launch { kernel, .. }) =
+        (with(|judge| judge.plan_trial(command)).flatten(), command.work)
+    else {
+        return;
+    };
+    // SAFETY: the judge plans a trial only if the queue, the kernel and all that it names are alive.
+    match os::catch(|| os::keeping_errno(|| unsafe { conduct(command, kernel, &mut plan) })) {
+        Some(Ok(verdict)) => tell(|judge| judge.tried(&plan, &verdict)),
+        Some(Err(Failure { reason, will_repeat })) => {
+            tell(|judge| judge.trial_failed(&plan, reason.as_deref(), will_repeat))
+        }
+        None => {}
+    }
+}
+
+/// # Safety
+/// The objects of `command` and `plan` are alive.
+unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<Verdict, Failure> {
+    // SAFETY: the objects are alive, and the queue keeps its device alive.
+    unsafe {
+        let queue = QueueFacts::of(command.queue).ok_or(Failure { reason: None, will_repeat: false })?;
+        let memory: u64 =
+            query!(clGetDeviceInfo(queue.device), CL_DEVICE_GLOBAL_MEM_SIZE).unwrap_or(u64::MAX);
+        let room = ((memory as usize) / 4 * QUARTERS_OF_DEVICE).saturating_sub(plan.bytes_in_use);
+        if plan.launch.blocks.iter().map(|block| block.size).sum::<usize>() > room {
+            return Err(Failure::once(
+                "copies of its memory might not fit on the device beside the program's own",
+            ));
+        } else if !is_cpu(queue.device) {
+            ROOM.store(room as isize, Relaxed);
+        }
+        let contents = copies::take(command, &queue, plan)?;
+        tell(|judge| judge.trial_begins(plan));
+        connection::try_launch(queue.device, kernel, plan, contents)
+    }
+}
