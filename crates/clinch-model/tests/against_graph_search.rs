@@ -98,6 +98,7 @@ impl Run {
         self.queues[index].barriers.extend((role == Role::Barrier).then_some(node));
         let Some((span, effect)) = access else { return };
         let access = Access {
+            written: None,
             stamp,
             blockers: point.blockers().clone(),
             origin: Origin { number: node as u64, ..Origin::default() },

@@ -198,3 +198,46 @@ fn text_that_is_cut_short_causes_no_panic() {
         assert!(parameter_effects(&without_one, "-D", "k").is_none_or(|effects| !effects.is_empty()));
     }
 }
+
+fn size(source: &str, options: &str, type_name: &str) -> Option<usize> {
+    clinch_model::kernel_source::parameter_types(source, options, "k", &[type_name])[0].size
+}
+
+#[test]
+fn a_type_has_the_size_that_the_language_gives_it() {
+    for (source, type_name, expected) in [
+        ("typedef double real;", "real", 8),
+        ("typedef unsigned short u16; typedef u16 pixel;", "pixel*", 2),
+        ("typedef struct { float3 position; int tag; } Body;", "Body", 32),
+        ("struct Pair { char a, b[3]; const long c; };", "struct Pair*", 16),
+        ("#define N 3\ntypedef union U { short a[N][2]; int b; } U;", "U", 12),
+        ("struct In { double d; char c; }; typedef struct { char c; struct In in[2]; } Out;", "Out", 40),
+    ] {
+        assert_eq!(size(source, "", type_name), Some(expected), "{source}");
+    }
+    assert_eq!(size("typedef REAL real;", "-DREAL=float", "real"), Some(4));
+}
+
+#[test]
+fn a_size_that_the_text_leaves_in_doubt_is_not_given() {
+    for source in [
+        "#ifdef WIDE\ntypedef double T;\n#else\ntypedef float T;\n#endif",
+        "#ifndef N\n#define N 2\n#endif\ntypedef struct { int a[N]; } T;",
+        "#include \"types.h\"\ntypedef float T;",
+        "typedef struct { char a; int b; } __attribute__((packed)) T;",
+        "typedef struct __attribute__((packed)) { char a; int b; } T;",
+        "#define PACKED __attribute__((packed))\ntypedef struct PACKED { char a; int b; } T;",
+        "#if 1\n#define PACKED __attribute__((packed))\n#endif\nstruct S { char a; int b; } PACKED; typedef struct S T;",
+        "#define PACKED __attribute__((packed))\nPACKED typedef struct { char a; int b; } T;",
+        "__attribute__((aligned(16))) typedef struct { char a; } T;",
+        "#pragma pack(1)\ntypedef struct { char a; int b; } T;",
+        "typedef struct { int a;\n#ifdef MORE\nint b;\n#endif\n} T;",
+        "typedef struct { global int *p; } T;",
+        "typedef struct { int n; float rest[]; } T;",
+        "typedef struct { size_t n; bool b; } T;",
+        "typedef struct { int a[010]; } T;",
+        "typedef T T;",
+    ] {
+        assert_eq!(size(source, "", "T"), None, "{source}");
+    }
+}

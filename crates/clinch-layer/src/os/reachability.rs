@@ -20,8 +20,6 @@ const WINDOW: usize = 64 << 10;
 const LARGEST_MAPPING: usize = 256 << 30;
 /// The C library's record of a thread, which has the values of its first keys, is no longer than this.
 const THREAD_RECORD: usize = 2304;
-/// The libraries of the thread pool that Intel's driver runs on. Their own records lead to all that the driver has.
-const THREAD_POOL: &str = "libtbb";
 
 /// Reads this process's memory through the kernel, so that nothing faults when another thread unmaps it.
 #[derive(Default)]
@@ -101,7 +99,7 @@ pub fn count(pointers: &mut FxHashMap<usize, u64>, handles: &[usize], stacks: &[
             || tables.iter().any(|&table| object.contains(table) && !object.name().is_empty())
         {
             drivers.push(object.extent());
-        } else if !object.is_layer() && !object.is_c_library() && !object.is_named(THREAD_POOL) {
+        } else if !object.is_layer() && !object.is_c_library() {
             roots.extend(object.variables());
         }
         excluded.extend(object.variables().chain([object.extent()]));
@@ -119,6 +117,12 @@ pub fn count(pointers: &mut FxHashMap<usize, u64>, handles: &[usize], stacks: &[
     true
 }
 
+/// Whether the handle that `words` begin with is in the table in which Intel's driver keeps its objects. A stale pointer
+/// can lead the search there. Each handle is followed by a C++ object of the driver's that points just before the handle.
+fn is_drivers_entry(words: &[usize], drivers: &[Span]) -> bool {
+    matches!(*words, [handle, class, object, ..] if (1..=64).contains(&handle.wrapping_sub(object)) && drivers.iter().any(|driver| driver.contains(&class)))
+}
+
 impl Search<'_> {
     fn run(mut self) {
         let mut contents = Reader::default();
@@ -126,9 +130,10 @@ impl Search<'_> {
         let all = all.unwrap_or_default();
         while let Some(span) = self.waiting.pop() {
             for part in self.parts_in_use(span.start.next_multiple_of(WORD)..span.end / WORD * WORD) {
-                for &word in contents.read(part) {
+                let words = contents.read(part);
+                for (index, &word) in words.iter().enumerate() {
                     if let Some(count) = self.pointers.get_mut(&word) {
-                        *count += 1;
+                        *count += u64::from(!is_drivers_entry(&words[index..], &self.drivers));
                     } else if all.contains(&word) {
                         self.follow(word);
                     }

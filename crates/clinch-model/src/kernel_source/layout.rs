@@ -52,7 +52,9 @@ impl<'t> Layouts<'t> {
         }
         let (code, branches, mut depth) = (&tokens.code, conditional_branches(tokens), 0);
         for (at, &token) in code.iter().enumerate() {
-            let is_sure = || depth == 0 && !branches.iter().any(|branch| branch.contains(&at));
+            // An attribute may come first, or a macro that stands for one.
+            let begins = || matches!(code[..at].last(), None | Some(&";" | &"}" | &"#" | &"typedef"));
+            let is_sure = || begins() && depth == 0 && !branches.iter().any(|branch| branch.contains(&at));
             match (token, &code[at + 1..]) {
                 ("_Pragma", _) => return None,
                 ("typedef", rest) => {

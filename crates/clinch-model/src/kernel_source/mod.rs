@@ -83,9 +83,10 @@ pub fn parameter_types(source: &str, options: &str, name: &str, type_names: &[&s
         };
         if let Some((parameters, body)) = kernel.as_ref().filter(|it| it.0.len() == type_names.len()) {
             let (name, from_macros) = (parameters[index].last(), macros.brought_in_by(body));
-            let mut mentions = body.windows(3).filter(|around| Some(&around[1]) == name).peekable();
-            shown.is_plain_array = mentions.peek().is_some()
-                && mentions.all(|around| around[0] != "&" && matches!(around[2], "[" | "->"));
+            let mut mentions = (0..body.len()).filter(|&at| Some(&body[at]) == name).peekable();
+            let is_indexed =
+                |at: usize| body[..at].last() != Some(&"&") && matches!(body.get(at + 1), Some(&"[" | &"->"));
+            shown.is_plain_array = mentions.peek().is_some() && mentions.all(is_indexed);
             shown.is_always_used =
                 !macros.has_header && !body.iter().chain(&from_macros).any(|token| CONTROL.contains(token));
         }

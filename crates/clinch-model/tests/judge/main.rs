@@ -5,4 +5,5 @@ mod host_memory;
 mod objects;
 mod process;
 mod program;
+mod trials;
 mod usm;

@@ -32,6 +32,8 @@ pub fn close() {
     }
 }
 
+/// `None` if the launch is to be tried once more, in another way.
+///
 /// # Safety
 /// `device` and `kernel` are alive.
 pub unsafe fn try_launch(
@@ -39,22 +41,21 @@ pub unsafe fn try_launch(
     kernel: usize,
     plan: &mut Plan,
     contents: Vec<Vec<u8>>,
-) -> Result<Verdict, Failure> {
+) -> Result<Option<Verdict>, Failure> {
     let mut connection = CONNECTION.lock().map_err(|_| Failure::for_good("clinch has failed"))?;
     let identity = (plan.signature.build, plan.launch.kernel.clone());
-    loop {
-        plan.launch.needs_alignment = connection.need_alignment.contains(&identity);
-        // SAFETY: the objects are alive.
-        unsafe { connection.choose(device, kernel, identity.0) }?;
-        match connection.ask(&Request::Try(plan.launch.clone()), &contents)? {
-            Reply::Tried { verdict, .. } => return Ok(verdict),
-            Reply::NeedsAlignment if !plan.launch.needs_alignment => {
-                connection.need_alignment.push(identity.clone())
-            }
-            // The driver is about to refuse the program's own launch for the same reason.
-            Reply::Refused => return Err(Failure { reason: None, will_repeat: false }),
-            reply => return Err(failure(reply)),
+    plan.launch.needs_alignment = connection.need_alignment.contains(&identity);
+    // SAFETY: the objects are alive.
+    unsafe { connection.choose(device, kernel, identity.0) }?;
+    match connection.ask(&Request::Try(plan.launch.clone()), contents)? {
+        Reply::Tried { verdict, .. } => Ok(Some(verdict)),
+        Reply::NeedsAlignment if !plan.launch.needs_alignment => {
+            connection.need_alignment.push(identity);
+            Ok(None)
         }
+        // The driver is about to refuse the program's own launch for the same reason.
+        Reply::Refused => Err(Failure { reason: None, will_repeat: false }),
+        reply => Err(failure(reply)),
     }
 }
 
@@ -68,14 +69,14 @@ fn failure(reply: Reply) -> Failure {
 
 impl Connection {
     /// Sends a request, with the bytes that follow it, and waits for the reply.
-    fn ask(&mut self, request: &Request, contents: &[Vec<u8>]) -> Result<Reply, Failure> {
+    fn ask(&mut self, request: &Request, contents: Vec<Vec<u8>>) -> Result<Reply, Failure> {
         let mut socket = match self.socket.take().filter(Socket::is_open) {
             Some(socket) => socket,
             None => connect().map_err(|error| {
                 Failure::for_good(format!("no process could be started for its trial: {error}"))
             })?,
         };
-        let sent = [&encode(request)].into_iter().chain(contents).try_for_each(|bytes| socket.send(bytes));
+        let sent = [encode(request)].into_iter().chain(contents).try_for_each(|bytes| socket.send(&bytes));
         let reply: Reply = sent
             .and_then(|()| decode(&mut socket))
             .map_err(|_| Failure::for_good("the process for its trial died"))?;
@@ -95,7 +96,7 @@ impl Connection {
         // SAFETY: the objects are alive, and the kernel keeps its program alive.
         unsafe {
             let name = name_of(device).ok_or(Failure::for_good("its device has no name"))?;
-            let mut ask = |code| self.ask(&Request::Choose { device: name.clone(), build, code }, &[]);
+            let mut ask = |code| self.ask(&Request::Choose { device: name.clone(), build, code }, Vec::new());
             let mut reply = ask(None)?;
             if matches!(reply, Reply::NeedsCode) {
                 let program: usize = query!(clGetKernelInfo(kernel), CL_KERNEL_PROGRAM).unwrap_or(0);

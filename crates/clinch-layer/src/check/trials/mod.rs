@@ -111,8 +111,12 @@ unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<V
         } else if !is_cpu(queue.device) {
             ROOM.store(room as isize, Relaxed);
         }
-        let contents = copies::take(command, &queue, plan)?;
-        tell(|judge| judge.trial_begins(plan));
-        connection::try_launch(queue.device, kernel, plan, contents)
+        loop {
+            let contents = copies::take(command, &queue, plan)?;
+            tell(|judge| judge.trial_begins(plan));
+            if let Some(verdict) = connection::try_launch(queue.device, kernel, plan, contents)? {
+                return Ok(verdict);
+            }
+        }
     }
 }
