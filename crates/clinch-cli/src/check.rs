@@ -1,7 +1,7 @@
 //! `clinch check`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,12 +9,12 @@ use clap::ValueHint;
 use clinch_model::record::{Envelope, Mode, Process};
 use clinch_model::{Record, Severity};
 
-use crate::html;
 use crate::launch::{self, Launcher, Outcome, Reaction};
 use crate::output;
+use crate::report::baseline::Baseline;
 use crate::report::terminal::Terminal;
-use crate::report::{Collector, json, sarif};
-use crate::suppress::Suppressions;
+use crate::report::{Collector, Options};
+
 use crate::trace::Recorder;
 use crate::trials::Trials;
 
@@ -23,24 +23,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also write the report as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Also write the report as SARIF 2.1.0, for code scanning
-    #[arg(long, value_name = "FILE")]
-    sarif: Option<PathBuf>,
-    /// Also write the report as one page with a timeline, which needs no network
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
     /// Also try launches on copies of their memory, to find overruns, unset bytes and wrong access flags
     #[arg(long)]
     kernels: bool,
-    /// Add the pedantic findings, and fail on warnings too
-    #[arg(long)]
-    strict: bool,
-    /// Leave out the findings that this TOML file lists; may be given more than once
-    #[arg(long, value_name = "FILE")]
-    suppressions: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
     /// Kill the program after this long, and report what was found by then
     #[arg(long, value_name = "SECONDS", value_parser = launch::parse_seconds)]
     timeout: Option<Duration>,
@@ -52,24 +39,18 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Result<u8> {
-    let suppressions = Suppressions::read(&args.suppressions)?;
-    let outputs: Vec<_> = [&args.json, &args.sarif, &args.html].into_iter().flatten().collect();
-    for (index, path) in outputs.iter().enumerate() {
-        if outputs[..index].contains(path) || args.suppressions.contains(path) {
-            bail!("{} is named twice; give each report a file of its own", path.display());
-        }
-        output::ensure_writable(path)?;
-    }
-
-    let modes: &[Mode] = if args.html.is_some() { &[Mode::Check, Mode::Trace] } else { &[Mode::Check] };
+pub fn run(mut args: Args) -> Result<u8> {
+    let (suppressions, baseline) = args.options.prepare(&[], &args.command)?;
+    let modes: &[Mode] =
+        if args.options.html.is_some() { &[Mode::Check, Mode::Trace] } else { &[Mode::Check] };
     let mut launcher = Launcher::new(&args.command, modes)?;
-    let mut recorder = args.html.as_ref().map(|_| Recorder::attach(&mut launcher)).transpose()?;
+    let mut recorder = args.options.html.as_ref().map(|_| Recorder::attach(&mut launcher)).transpose()?;
     let trials = args.kernels.then(|| Trials::attach(&mut launcher)).transpose()?;
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
-    let mut watch = Watch::new(Collector::new(args.strict, suppressions));
+    let mut watch =
+        Watch::new(Collector::new(args.options.strict, suppressions), Terminal::new(&args.options), baseline);
     let outcome = launcher.run_ticking(|envelope| {
         if let (Some(recorder), Some(envelope)) = (&mut recorder, &envelope) {
             recorder.absorb(envelope);
@@ -81,21 +62,13 @@ pub fn run(args: Args) -> Result<u8> {
     let command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
     let mut report = watch.collector.finish(command, outcome.as_ref().ok().map(|outcome| outcome.ending));
     let outcome = outcome.and_then(|outcome| require_opencl(&args, outcome));
-    report.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
+    report.failure = outcome.err().map(|error| format!("{error:#}"));
+    watch.baseline.iter().for_each(|baseline| baseline.apply(&mut report));
     watch.terminal.conclude(&report);
 
-    let written = [
-        args.json.as_ref().map(|path| output::write_json(path, &json::document(&report))),
-        args.sarif.as_ref().map(|path| output::write_json(path, &sarif::document(&report))),
-        args.html
-            .as_ref()
-            .zip(recorder)
-            .map(|(path, recorder)| html::write_report(path, &recorder.finish()?, &report)),
-    ];
-    let outcome = outcome?;
-    written.into_iter().flatten().collect::<Result<()>>()?;
-    let failed = report.findings.iter().any(|finding| args.strict || finding.severity == Severity::Error);
-    Ok(if failed { 1 } else { outcome.ending.status() })
+    let written = args.options.write(&report, || recorder.map_or(Ok(Default::default()), Recorder::finish));
+    let status = args.options.status(&report)?;
+    written.map(|()| status)
 }
 
 /// Keeps a run in which nothing was checked from passing.
@@ -121,6 +94,7 @@ fn require_opencl(args: &Args, outcome: Outcome) -> Result<Outcome> {
 struct Watch {
     collector: Collector,
     terminal: Terminal,
+    baseline: Option<Baseline>,
     /// When each finding of the collector came.
     arrivals: Vec<Instant>,
     /// How many of them have been shown.
@@ -130,14 +104,8 @@ struct Watch {
 }
 
 impl Watch {
-    fn new(collector: Collector) -> Watch {
-        Watch {
-            collector,
-            terminal: Terminal::default(),
-            arrivals: Vec::new(),
-            shown: 0,
-            suspected: Vec::new(),
-        }
+    fn new(collector: Collector, terminal: Terminal, baseline: Option<Baseline>) -> Watch {
+        Watch { collector, terminal, baseline, arrivals: Vec::new(), shown: 0, suspected: Vec::new() }
     }
 
     fn step(&mut self, envelope: Option<Envelope>) -> Reaction {
@@ -172,7 +140,10 @@ impl Watch {
 
     fn show(&mut self, count: usize) {
         while self.shown < count {
-            self.terminal.show(&self.collector.findings[self.shown]);
+            let finding = &self.collector.findings[self.shown];
+            if !self.baseline.as_ref().is_some_and(|baseline| baseline.may_have(finding)) {
+                self.terminal.show(finding);
+            }
             self.shown += 1;
         }
     }

@@ -25,6 +25,8 @@ enum Command {
     Stress(crate::stress::Args),
     /// Run a program, record a timeline of its calls and commands, and say where the time went
     Trace(crate::trace::Args),
+    /// Show stored reports as one, with the ranks that had each finding; or merge stored traces
+    Report(crate::stored::Args),
     /// Explain a rule with a wrong and a right example, or `lifetimes`: when a pointer is yours again
     Explain(crate::explain::Args),
     /// List the OpenCL platforms and devices that are installed
@@ -54,6 +56,7 @@ pub fn run() -> u8 {
         Command::Trace(args) => crate::trace::run(args),
         Command::Explain(args) => crate::explain::run(&args),
         Command::Trials(args) => crate::trials::run(&args),
+        Command::Report(args) => crate::stored::run(args),
         Command::Devices => crate::devices::run(),
         Command::Completions { shell } => crate::manual::completions(shell),
         Command::ManPages { directory } => crate::manual::man_pages(&directory),

@@ -13,6 +13,8 @@ mod explain;
 #[cfg(supported)]
 mod html;
 #[cfg(supported)]
+mod job;
+#[cfg(supported)]
 mod launch;
 #[cfg(supported)]
 mod manual;
@@ -20,6 +22,8 @@ mod manual;
 mod output;
 #[cfg(supported)]
 mod report;
+#[cfg(supported)]
+mod stored;
 #[cfg(supported)]
 mod stress;
 #[cfg(supported)]

@@ -1,11 +1,18 @@
 //! Writing to the terminal and to files.
 
-use std::fs::{self, OpenOptions};
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use annotate_snippets::{Group, Level, Renderer};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+
+use crate::job;
+
+/// As the name of an output, this means standard output.
+const STANDARD_OUTPUT: &str = "-";
 
 /// Makes text from a program safe for a terminal: it can move no cursor, and reorder nothing.
 pub fn printable(text: &str) -> String {
@@ -42,20 +49,70 @@ pub fn answer(text: &str) -> Result<u8> {
     }
 }
 
-/// Fails now if `path` could not be written after a long run. What is there stays as it is.
-pub fn ensure_writable(path: &Path) -> Result<()> {
+/// Expands the names of a command's outputs, and fails now if one could not be written after a long run, or would replace
+/// another, one of the `inputs`, or a file that the `command` names. What is there stays as it is.
+pub fn prepare<'a>(
+    outputs: impl IntoIterator<Item = &'a mut Option<PathBuf>>,
+    inputs: &[&PathBuf],
+    command: &[OsString],
+) -> Result<()> {
+    let mut taken: Vec<PathBuf> = inputs.iter().map(|&path| path.clone()).collect();
+    for path in outputs.into_iter().flatten() {
+        *path = job::expand(path)?;
+        if taken.iter().any(|other| is_same_file(other, path)) {
+            bail!("{} is named twice; give each report a file of its own", path.display());
+        } else if is_program(path, command) {
+            bail!("{} is the program itself; give the report another name", path.display());
+        }
+        ensure_writable(path)?;
+        taken.push(path.clone());
+    }
+    Ok(())
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity =
+        |path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    std::path::absolute(a).ok() == std::path::absolute(b).ok()
+        || identity(a).is_some_and(|first| Some(first) == identity(b))
+}
+
+/// Whether a file exists, and is the program of a command, or the script that it is given first.
+fn is_program(path: &Path, command: &[OsString]) -> bool {
+    let Some(program) = command.first().map(Path::new).filter(|_| path.is_file()) else { return false };
+    let on_path = std::env::var_os("PATH")
+        .map_or(Vec::new(), |all| std::env::split_paths(&all).map(|it| it.join(program)).collect());
+    on_path
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(command.iter().take(2).map(Path::new))
+        .any(|other| is_same_file(other, path))
+}
+
+fn ensure_writable(path: &Path) -> Result<()> {
     let tried = match fs::metadata(path) {
+        _ if path == STANDARD_OUTPUT => Ok(()),
         // Opening a pipe only to close it would tell its reader that all is over.
         Ok(found) if !found.is_file() && !found.is_dir() => Ok(()),
         Ok(_) => OpenOptions::new().append(true).open(path).map(drop),
         Err(_) if path.is_symlink() => Ok(()),
-        Err(_) => fs::File::create_new(path).and_then(|_| fs::remove_file(path)),
+        Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
     };
     tried.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Writes `value` to a file as JSON.
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value)? + "\n";
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    write(path, |out| writeln!(out, "{}", serde_json::to_string_pretty(value)?))
+}
+
+/// Has `fill` write an output.
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let write = || {
+        let file: Box<dyn Write> =
+            if path == STANDARD_OUTPUT { Box::new(io::stdout()) } else { Box::new(File::create(path)?) };
+        let mut out = io::BufWriter::new(file);
+        fill(&mut out).and_then(|()| out.flush())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }

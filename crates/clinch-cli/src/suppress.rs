@@ -5,13 +5,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use clinch_model::Rule;
-use serde::Deserialize;
+use clinch_model::{NoticeKind, Rule};
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use wildmatch::WildMatch;
 
 use crate::explain::unknown_rule;
-use crate::report::{Finding, Frame};
+use crate::output;
+use crate::report::{Finding, Frame, Notice, Site};
 use crate::symbols::plain_name;
 
 const VERSION: i64 = 1;
@@ -109,14 +110,63 @@ impl Suppressions {
         covering.map(|suppression| suppression.used = true).count() > 0
     }
 
-    /// The file and line of each suppression that has covered nothing.
-    pub fn unused(&self) -> Vec<String> {
-        self.0
-            .iter()
-            .filter(|suppression| !suppression.used)
-            .map(|suppression| suppression.place.clone())
-            .collect()
+    /// A note for each suppression that has covered nothing.
+    pub fn unused(&self) -> impl Iterator<Item = Notice> {
+        let unused = self.0.iter().filter(|suppression| !suppression.used);
+        unused.map(|it| Notice {
+            kind: NoticeKind::Note,
+            message: format!("the suppression at {} matched nothing", it.place),
+            site: None,
+        })
     }
+}
+
+/// An entry as it is written.
+#[derive(Serialize, PartialEq)]
+struct NewEntry<'a> {
+    rule: Rule,
+    function: Option<String>,
+    file: Option<&'a str>,
+    module: Option<&'a str>,
+}
+
+/// Writes a file that suppresses these findings, each by its rule and the function in which it was found.
+pub fn write(path: &Path, findings: &[Finding]) -> Result<()> {
+    let (mut entries, mut text) = (Vec::new(), format!("version = {VERSION}\n"));
+    for finding in findings {
+        // Which load or store is caught varies from run to run. The leaks of several places may be one finding.
+        let calls: Vec<_> =
+            finding.sites.iter().filter(|site| site.is_opencl_call() && !site.stack.is_empty()).collect();
+        let sites = if finding.rule == Rule::Leak {
+            calls.iter().filter(|site| site.role == "created").copied().collect()
+        } else {
+            Vec::from_iter(calls.last().copied())
+        };
+        let others =
+            sites.is_empty().then(|| finding.primary().and_then(|index| finding.sites[index].frame()));
+        for frame in sites.into_iter().map(Site::frame).chain(others) {
+            let function = frame
+                .and_then(|frame| frame.function.as_deref())
+                .map(plain_name)
+                .filter(|name| !name.is_empty());
+            let file = frame.and_then(|frame| Path::new(frame.file.as_deref()?).file_name()?.to_str());
+            let entry = NewEntry {
+                rule: finding.rule,
+                function,
+                file,
+                module: frame.and_then(Frame::module_name).filter(|_| file.is_none()),
+            };
+            if !entries.contains(&entry) {
+                text += &format!(
+                    "\n[[suppress]]\n{}reason = {}\n",
+                    toml::to_string(&entry)?,
+                    toml::Value::from(&*finding.message)
+                );
+                entries.push(entry);
+            }
+        }
+    }
+    output::write(path, |out| out.write_all(text.as_bytes()))
 }
 
 fn read_text(path: &Path) -> Result<String> {

@@ -34,6 +34,8 @@ struct Mark {
     stack: usize,
     /// `None` if the timeline does not reach it.
     spot: Option<Spot>,
+    /// For a habit: the calls to step through, each with its cost and whether it is warm-up. `spot` is the first.
+    examples: Vec<(usize, Time, bool)>,
 }
 
 /// Where a site is on the timeline.
@@ -48,13 +50,21 @@ struct Spot {
 impl Entry {
     /// The calls that the page must keep for it.
     pub fn calls(&self) -> impl Iterator<Item = usize> {
-        self.marks.iter().filter_map(|mark| Some(mark.spot?.call))
+        self.marks.iter().flat_map(|mark| {
+            mark.spot.map(|spot| spot.call).into_iter().chain(mark.examples.iter().map(|it| it.0))
+        })
     }
 }
 
 impl Mark {
     fn new(site: &Site, spot: Option<Spot>, stacks: &mut Stacks) -> Mark {
-        Mark { label: site.description(), function: site.call.clone(), stack: stacks.add(site), spot }
+        Mark {
+            label: site.description(),
+            function: site.call.clone(),
+            stack: stacks.add(site),
+            spot,
+            examples: Vec::new(),
+        }
     }
 }
 
@@ -66,7 +76,10 @@ pub fn of_waste(waste: &Waste, stacks: &mut Stacks) -> Entry {
         message: waste.message.clone(),
         count: 1,
         marks: places
-            .map(|place| Mark::new(&place.site, Some(Spot { call: place.example, between: None }), stacks))
+            .map(|place| Mark {
+                examples: place.examples.iter().map(|it| (it.call, it.time, it.is_warm_up)).collect(),
+                ..Mark::new(&place.site, Some(Spot { call: place.examples[0].call, between: None }), stacks)
+            })
             .collect(),
         primary: 0,
         missing: None,
@@ -89,6 +102,7 @@ pub fn of_findings(timeline: &Timeline, findings: &[Finding], stacks: &mut Stack
     let entry = |finding: &Finding| {
         let calls = by_number.get(&finding.process).map_or(&[][..], Vec::as_slice);
         let marks = finding.sites.iter().map(|site| Mark::new(site, locate(timeline, calls, site), stacks));
+        let known = (finding.known == Some(true)).then(|| "the baseline has this too".to_owned());
         let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
         Entry {
             level: finding.severity.name(),
@@ -98,7 +112,14 @@ pub fn of_findings(timeline: &Timeline, findings: &[Finding], stacks: &mut Stack
             marks: marks.collect(),
             primary: finding.primary().unwrap_or(0),
             missing: missing(finding.rule),
-            notes: subject.iter().chain(&finding.why).chain(&finding.notes).cloned().collect(),
+            notes: subject
+                .iter()
+                .chain(&finding.why)
+                .chain(&finding.notes)
+                .cloned()
+                .chain(finding.spread())
+                .chain(known)
+                .collect(),
             fix: finding.fix.clone(),
         }
     };

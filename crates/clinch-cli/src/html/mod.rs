@@ -8,10 +8,9 @@ mod entries;
 mod excerpt;
 mod stacks;
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 
 use crate::report::{Crash, Report, terminal};
@@ -39,6 +38,8 @@ struct Heading<'a> {
     tool: &'static str,
     command: String,
     headline: String,
+    /// What stands in place of a list that has no entries.
+    if_empty: &'static str,
     notes: Vec<String>,
     tables: &'a [Table],
 }
@@ -63,6 +64,11 @@ pub fn write_report(path: &Path, timeline: &Timeline, report: &Report) -> Result
         tool: "check",
         command: report.command.join(" "),
         headline: terminal::summary(report),
+        if_empty: match report {
+            Report { processes: 0, .. } => "Nothing was checked",
+            Report { failure: Some(_), .. } => "The check did not finish",
+            _ => "No findings",
+        },
         notes: report
             .failure
             .iter()
@@ -83,6 +89,7 @@ pub fn write_trace(path: &Path, timeline: &Timeline, summary: &Summary) -> Resul
         tool: "trace",
         command: summary.command.join(" "),
         headline: summary.headline.clone(),
+        if_empty: "",
         notes: Vec::new(),
         tables: &summary.tables,
     };
@@ -112,6 +119,5 @@ fn write(
     let json =
         serde_json::to_string(&Document { heading, entries, timeline, stacks })?.replace('<', "\\u003c");
     let page = PAGE.replacen("/* style */", STYLE, 1).replacen("/* script */", SCRIPT, 1);
-    fs::write(path, page.replacen("/* data */", &json, 1))
-        .with_context(|| format!("cannot write {}", path.display()))
+    crate::output::write(path, |out| out.write_all(page.replacen("/* data */", &json, 1).as_bytes()))
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use clinch_model::record::{self, Envelope, Process};
 use clinch_model::{self as model, NoticeKind, Record, Rule, Severity};
 
-use super::{Crash, Finding, Group, Notice, Object, Report, Site, counted, kept};
+use super::{Crash, Finding, Group, Notice, Object, Report, Site, counted, drop_outranked, kept};
+use crate::job;
 use crate::launch::Ending;
 use crate::suppress::Suppressions;
-use crate::symbols::Symbolizer;
+use crate::symbols::{PerfMaps, Symbolizer};
 
 /// What the processes of one run have said so far.
 #[derive(Default)]
@@ -97,6 +98,9 @@ impl Collector {
             notes,
             fix,
             process,
+            known: None,
+            ranks: Vec::new(),
+            reports: Vec::new(),
         })
     }
 
@@ -139,20 +143,22 @@ impl Collector {
             }
             self.add(process, &finding);
         }
-        // An error says all that a warning about the same lines does.
-        self.findings.retain(|finding| {
-            let (rule, severity, pedantic, sites) = finding.group();
-            severity == Severity::Error
-                || !self.groups.contains_key(&(rule, Severity::Error, pedantic, sites))
-        });
+        drop_outranked(&mut self.findings);
         self.findings.extend(kept::merge(std::mem::take(&mut self.kept)));
         let cut_short = self.processes.values().filter(|calls| calls.is_none()).count() as u64;
         if cut_short > 0 {
             let message = format!("leaks in {} that did not end by `exit`", counted(cut_short, "process"));
             self.remark(NoticeKind::Unchecked, message, None);
         }
-        for place in self.suppressions.unused() {
-            self.remark(NoticeKind::Note, format!("the suppression at {place} matched nothing"), None);
+        self.notices.extend(self.suppressions.unused());
+        // A runtime may write its map only when it exits.
+        let mut maps = PerfMaps::default();
+        for finding in &mut self.findings {
+            let sites = finding
+                .sites
+                .iter_mut()
+                .chain(finding.object.iter_mut().flat_map(|object| &mut object.created));
+            sites.flat_map(|site| &mut site.stack).for_each(|frame| maps.name(finding.process.pid, frame));
         }
         Report {
             command,
@@ -164,6 +170,8 @@ impl Collector {
             suppressed: self.suppressed,
             processes: self.processes.len(),
             calls: self.processes.into_values().sum(),
+            host: job::host(),
+            rank: job::rank(),
         }
     }
 }

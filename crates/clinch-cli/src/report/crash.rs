@@ -1,16 +1,16 @@
 //! Where a process crashed.
 
 use clinch_model::record::{self, Process};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Site, marks, pid_of};
+use super::{Site, marks, pid};
 use crate::launch::signal_name;
 use crate::symbols::Symbolizer;
 
 /// A [`record::Crash`] with its stacks resolved.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Crash {
-    #[serde(rename = "pid", serialize_with = "pid_of")]
+    #[serde(rename = "pid", with = "pid")]
     pub process: Process,
     pub signal: String,
     /// The address that could not be read or written.
@@ -49,7 +49,7 @@ impl Crash {
         };
         let last = self.last_call.iter().map(|site| {
             let heading = format!("the last OpenCL call was `{}`, number {}", site.call, site.call_number);
-            marks::listed(&(heading + if site.stack.is_empty() { "" } else { ", from:" }), site, 0)
+            marks::listed(&(heading + if site.stack.is_empty() { "" } else { ", from:" }), site, 0, false)
         });
         [own].into_iter().chain(last).collect()
     }

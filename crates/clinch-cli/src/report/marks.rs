@@ -17,6 +17,8 @@ pub struct Mark<'a> {
     name: Option<String>,
     pub text: String,
     pub primary: bool,
+    /// Whether every frame of its stack is to be shown.
+    is_full: bool,
 }
 
 impl<'a> Mark<'a> {
@@ -37,12 +39,12 @@ impl<'a> Mark<'a> {
 
     /// What happened and its whole stack, for a site with no source to quote.
     pub fn in_full(&self) -> String {
-        listed(&self.text, self.site, 0)
+        listed(&self.text, self.site, 0, self.is_full)
     }
 }
 
 /// The sites of a finding, and then the place that made its object.
-pub fn of(finding: &Finding) -> Vec<Mark<'_>> {
+pub fn of(finding: &Finding, is_full: bool) -> Vec<Mark<'_>> {
     let sites = &finding.sites;
     let threads: BTreeSet<_> = sites.iter().map(|site| site.thread).filter(|&thread| thread != 0).collect();
     let numbered = sites.iter().enumerate().map(|(index, site)| {
@@ -54,7 +56,7 @@ pub fn of(finding: &Finding) -> Vec<Mark<'_>> {
             text += &format!(", on thread {}", site.thread);
         }
         let depth = sites.iter().filter_map(|other| parting(site, other)).max().or(site.focus()).unwrap_or(0);
-        Mark { site, depth, name: Some(name), text, primary: Some(index) == finding.primary() }
+        Mark { site, depth, name: Some(name), text, primary: Some(index) == finding.primary(), is_full }
     });
     let created = finding.object.as_ref().and_then(|object| {
         let site =
@@ -65,7 +67,7 @@ pub fn of(finding: &Finding) -> Vec<Mark<'_>> {
         let caller =
             caller.and_then(|frame| Some(format!(", for `{}` at {}", function(frame)?, frame.place())));
         let text = format!("the {} was made here{}", object.kind, caller.unwrap_or_default());
-        Some(Mark { site, depth, name: None, text, primary: false })
+        Some(Mark { site, depth, name: None, text, primary: false, is_full })
     });
     numbered.chain(created).collect()
 }
@@ -86,7 +88,10 @@ pub fn callers(quoted: &[&Mark<'_>]) -> Vec<String> {
         let (stack, name) = (&first.site.stack, first.name.as_deref().unwrap_or_default());
         let Some(function) = stack.first().and_then(function).filter(|_| first.depth == 0) else {
             left.remove(0);
-            notes.extend((stack.len() > 1).then(|| listed(&format!("the stack of {name}:"), first.site, 0)));
+            notes.extend(
+                (stack.len() > 1)
+                    .then(|| listed(&format!("the stack of {name}:"), first.site, 0, first.is_full)),
+            );
             continue;
         };
         let alike = |mark: &Mark<'_>| {
@@ -97,12 +102,13 @@ pub fn callers(quoted: &[&Mark<'_>]) -> Vec<String> {
         };
         let names: Vec<_> =
             left.extract_if(.., |mark| alike(mark)).filter_map(|mark| mark.name.as_deref()).collect();
-        if stack[1..].iter().any(|frame| !frame.is_foreign()) {
+        if stack[1..].iter().any(|frame| first.is_full || !frame.is_foreign()) {
             let verb = if names.len() == 1 { "is" } else { "are" };
             notes.push(listed(
                 &format!("{} {verb} in `{function}`, called from:", names.join(" and ")),
                 first.site,
                 1,
+                first.is_full,
             ));
         }
     }
@@ -113,12 +119,18 @@ fn function(frame: &Frame) -> Option<String> {
     frame.function.as_deref().map(plain_name)
 }
 
-/// A heading over the stack from `start` outwards. Of frames that are not the user's own, only the one by which
-/// the user's code left is shown.
-pub fn listed(heading: &str, site: &Site, start: usize) -> String {
+/// A heading over the stack from `start` outwards. Unless it `is_full`, it has only some of the frames that are
+/// not the user's own: the one that made the call, the first beyond any wrappers, and the one by which the user's code left.
+pub fn listed(heading: &str, site: &Site, start: usize, is_full: bool) -> String {
+    if is_full {
+        return under(heading, site.stack.iter().skip(start), usize::MAX);
+    }
+    let caller = site.stack.iter().position(|frame| !frame.is_wrapper());
     let focus = site.focus().unwrap_or(0);
     let all_foreign = site.frame().is_none_or(Frame::is_foreign);
-    let wanted = |&(index, frame): &(usize, &Frame)| all_foreign || !frame.is_foreign() || index + 1 == focus;
+    let wanted = |&(index, frame): &(usize, &Frame)| {
+        all_foreign || !frame.is_foreign() || index + 1 == focus || index == 0 || Some(index) == caller
+    };
     let frames = site.stack.iter().enumerate().skip(start).filter(wanted).map(|(_, frame)| frame);
     under(heading, frames, MOST_FRAMES)
 }

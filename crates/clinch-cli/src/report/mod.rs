@@ -1,24 +1,30 @@
 //! Findings with their source lines, grouped: the data behind every form of the report.
 
+pub mod baseline;
 mod collect;
 mod crash;
 pub mod json;
 mod kept;
 mod marks;
+pub mod merge;
+mod options;
 pub mod sarif;
 pub mod source;
 pub mod terminal;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use clinch_model::record::Process;
 use clinch_model::{Bytes, NoticeKind, Rule, Severity};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use collect::Collector;
 pub use crash::Crash;
+pub use options::Options;
 
 use crate::launch::Ending;
+use crate::symbols::plain_name;
 
 /// Findings are the same if their stacks agree down to this many of the user's own functions.
 const GROUPING_DEPTH: usize = 3;
@@ -26,12 +32,14 @@ const GROUPING_DEPTH: usize = 3;
 /// How the paths begin, and what they contain, of code that is not the user's own.
 const SYSTEM_DIRECTORIES: &[&str] = &[
     "/usr/include/",
+    "/usr/bin/",
     "/usr/lib",
     "/lib/",
     "/lib64/",
     "/usr/local/include/",
     "/rustc/",
     "<frozen ",
+    "<generated",
     "<pyopencl ",
 ];
 const PACKAGE_DIRECTORIES: &[&str] = &[
@@ -45,8 +53,22 @@ const PACKAGE_DIRECTORIES: &[&str] = &[
     "/lib/python3",
 ];
 
+/// How the names begin of the functions that only wrap OpenCL's.
+const WRAPPERS: &[&str] = &[
+    "cl::",
+    "boost::compute::",
+    "pyopencl::",
+    "nanobind::",
+    "pybind11::",
+    "std::",
+    "ocl::",
+    "ocl_core::",
+    "opencl3::",
+    "cl3::",
+];
+
 /// One function of a stack, which may have been inlined into the next.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
@@ -68,6 +90,12 @@ impl Frame {
         self.file.iter().chain(&self.module).any(|path| foreign(path))
     }
 
+    /// Whether it only passes a call on to OpenCL, for a program in another language.
+    fn is_wrapper(&self) -> bool {
+        let name = self.function.as_deref().map(plain_name).unwrap_or_default();
+        WRAPPERS.iter().any(|start| name.starts_with(start))
+    }
+
     /// Its source file and line, or else its module and address.
     pub fn place(&self) -> String {
         match (&self.file, self.line) {
@@ -83,7 +111,7 @@ impl Frame {
 }
 
 /// A [`clinch_model::Site`] with its stack resolved.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     pub role: String,
     pub call: String,
@@ -116,19 +144,28 @@ impl Site {
         }
     }
 
-    /// What makes two sites the same: their innermost frames, by source line where there is one, since an
-    /// optimizer copies code.
+    /// Whether it is a call of OpenCL, and not a load, a store or a call of the C library.
+    pub fn is_opencl_call(&self) -> bool {
+        self.call.starts_with("cl")
+    }
+
+    /// The frames that tell it from other sites.
+    fn innermost(&self) -> impl Iterator<Item = &Frame> {
+        self.stack.iter().take(self.focus().map_or(0, |index| index + GROUPING_DEPTH))
+    }
+
+    /// What makes two sites the same: those frames, by source line where there is one, since an optimizer copies code.
     fn identity(&self) -> Vec<Frame> {
-        let depth = self.focus().map_or(0, |index| index + GROUPING_DEPTH);
-        let by_line =
-            |frame: &Frame| Frame { file: frame.file.clone(), line: frame.line, ..Frame::default() };
-        let frames = self.stack.iter().take(depth);
-        frames.map(|frame| if frame.line.is_some() { by_line(frame) } else { frame.clone() }).collect()
+        let place = |frame: &Frame| match frame.line {
+            Some(_) => Frame { file: frame.file.clone(), line: frame.line, ..Frame::default() },
+            None => Frame { module: frame.module.clone(), address: frame.address, ..Frame::default() },
+        };
+        self.innermost().map(place).collect()
     }
 }
 
 /// A [`clinch_model::Object`] with its site resolved.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Object {
     pub kind: String,
     pub name: Option<String>,
@@ -137,7 +174,7 @@ pub struct Object {
 }
 
 /// The first of a group of equal findings, with the count of them all.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: Rule,
     pub severity: Severity,
@@ -150,8 +187,17 @@ pub struct Finding {
     pub why: Option<String>,
     pub notes: Vec<String>,
     pub fix: Option<String>,
-    #[serde(rename = "pid", serialize_with = "pid_of")]
+    #[serde(rename = "pid", with = "pid")]
     pub process: Process,
+    /// Whether the baseline has it, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<bool>,
+    /// In a merged report: the ranks that had it, in rising order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<u32>,
+    /// In a merged report: the files that had it, of those that name no rank.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<String>,
 }
 
 /// What the findings that are counted as one have in common.
@@ -165,6 +211,21 @@ impl Finding {
     /// The place in `sites` of the one where it went wrong.
     pub fn primary(&self) -> Option<usize> {
         self.sites.iter().rposition(|site| !site.stack.is_empty())
+    }
+
+    /// Which of the merged reports had it, in words.
+    pub fn spread(&self) -> Option<String> {
+        const MOST_FILES: usize = 4;
+        let ranks = (!self.ranks.is_empty()).then(|| format!("on {}", crate::job::spell_ranks(&self.ranks)));
+        let files = match self.reports.split_at_checked(MOST_FILES) {
+            Some((first, rest @ [_, ..])) => Some(format!("in {} and {} more", first.join(", "), rest.len())),
+            _ => (!self.reports.is_empty()).then(|| format!("in {}", self.reports.join(", "))),
+        };
+        ranks
+            .into_iter()
+            .chain(files)
+            .reduce(|a, b| format!("{a} and {b}"))
+            .map(|places| format!("this was found {places}"))
     }
 
     /// The bytes and the object concerned, in words.
@@ -191,12 +252,33 @@ impl Finding {
     }
 }
 
-fn pid_of<S: serde::Serializer>(process: &Process, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u32(process.pid)
+/// Drops each warning whose lines also have an error, which says all that it does.
+fn drop_outranked(findings: &mut Vec<Finding>) {
+    let errors: HashSet<_> =
+        findings.iter().filter(|it| it.severity == Severity::Error).map(Finding::group).collect();
+    findings.retain(|finding| {
+        let (rule, severity, pedantic, sites) = finding.group();
+        severity == Severity::Error || !errors.contains(&(rule, Severity::Error, pedantic, sites))
+    });
+}
+
+/// A process is stored as its id.
+mod pid {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Process;
+
+    pub fn serialize<S: Serializer>(process: &Process, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u32(process.pid)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Process, D::Error> {
+        u32::deserialize(deserializer).map(|pid| Process { pid, birth: 0 })
+    }
 }
 
 /// A [`clinch_model::Notice`] with its site resolved.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
     pub kind: NoticeKind,
     pub message: String,
@@ -204,6 +286,7 @@ pub struct Notice {
 }
 
 /// All that one run of `clinch check` learned.
+#[derive(Default)]
 pub struct Report {
     /// The program and its arguments.
     pub command: Vec<String>,
@@ -220,6 +303,17 @@ pub struct Report {
     pub processes: usize,
     /// How many OpenCL calls were checked, if every process lived to tell.
     pub calls: Option<u64>,
+    /// The machine that it ran on, unless this is made of several runs.
+    pub host: Option<String>,
+    /// Its rank in a job of many processes.
+    pub rank: Option<u32>,
+}
+
+impl Report {
+    /// The findings that no baseline has.
+    pub fn new_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.known != Some(true))
+    }
 }
 
 /// `1 byte`, `2 bytes`.

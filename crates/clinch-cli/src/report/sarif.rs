@@ -79,11 +79,13 @@ impl SourceRoot {
     fn result(&self, finding: &Finding, program: &str) -> Value {
         let fix = finding.fix.as_ref().map(|fix| format!("help: {fix}"));
         let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
+        let spread = finding.spread();
         let lines = [&finding.message]
             .into_iter()
             .chain(&subject)
             .chain(&finding.why)
             .chain(&finding.notes)
+            .chain(&spread)
             .chain(&fix);
         let place = |site: &Site| {
             let mut location = self.location(site.frame()?, program);
@@ -99,7 +101,7 @@ impl SourceRoot {
             json!({"message": message(&format!("({}) {}", index + 1, site.description())), "frames": frames})
         };
         let primary = finding.primary().and_then(|index| place(&finding.sites[index]));
-        json!({
+        let mut result = json!({
             "ruleId": finding.rule.name(),
             "ruleIndex": Rule::ALL.iter().position(|&rule| rule == finding.rule),
             "level": finding.severity.name(),
@@ -108,7 +110,11 @@ impl SourceRoot {
             "locations": [primary.unwrap_or_else(|| self.location(&Frame::default(), program))],
             "relatedLocations": related,
             "stacks": finding.sites.iter().enumerate().map(stack).collect::<Vec<_>>(),
-        })
+        });
+        if let Some(known) = finding.known {
+            result["baselineState"] = if known { "unchanged" } else { "new" }.into();
+        }
+        result
     }
 
     fn location(&self, frame: &Frame, program: &str) -> Value {

@@ -7,7 +7,7 @@ use clinch_model::{NoticeKind, Severity};
 
 use super::marks::{self, Mark};
 use super::source::{Sources, short_path};
-use super::{Finding, Notice, Report, Site, counted};
+use super::{Finding, Notice, Options, Report, Site, counted};
 use crate::launch::Ending;
 use crate::output::{diagnose, printable, say};
 
@@ -27,17 +27,23 @@ pub struct Terminal {
     /// The count that each was shown with.
     shown: HashMap<super::Group, u64>,
     without_lines: BTreeSet<String>,
+    full_stacks: bool,
+    quiet: bool,
 }
 
 impl Terminal {
+    pub fn new(options: &Options) -> Terminal {
+        Terminal { full_stacks: options.full_stacks, quiet: options.quiet, ..Terminal::default() }
+    }
+
     /// Shows a finding, unless it has been shown or too many have.
     pub fn show(&mut self, finding: &Finding) {
         let group = finding.group();
-        if self.shown.len() >= MOST_FINDINGS || self.shown.contains_key(&group) {
+        if self.quiet || self.shown.len() >= MOST_FINDINGS || self.shown.contains_key(&group) {
             return;
         }
         self.shown.insert(group, finding.count);
-        let marks = marks::of(finding);
+        let marks = marks::of(finding, self.full_stacks);
         for frame in marks.iter().filter_map(|mark| mark.frame()) {
             match (&frame.file, frame.line) {
                 (Some(file), Some(_)) => self.sources.load(file),
@@ -55,7 +61,10 @@ impl Terminal {
 
     /// Shows what is left of the report, and sums it up.
     pub fn conclude(mut self, report: &Report) {
-        let mut findings: Vec<_> = report.findings.iter().collect();
+        if self.quiet {
+            return remark(Level::INFO.with_name("clinch"), &summary(report));
+        }
+        let mut findings: Vec<_> = report.new_findings().collect();
         if findings.len() > MOST_FINDINGS {
             findings.sort_by_key(|finding| finding.severity != Severity::Error);
         }
@@ -128,7 +137,8 @@ impl Terminal {
         let mut notes: Vec<_> = stacks.map(|text| note(&text)).collect();
         let subject = finding.subject().map(|subject| format!("this concerns {subject}"));
         let repeats = (finding.count > 1).then(|| format!("this happened {} times", finding.count));
-        let remarks = subject.iter().chain(&finding.why).chain(&finding.notes).chain(&repeats);
+        let spread = finding.spread();
+        let remarks = subject.iter().chain(&finding.why).chain(&finding.notes).chain(&repeats).chain(&spread);
         notes.extend(remarks.map(|text| note(&wrap(text))));
         notes.extend(finding.fix.iter().map(|fix| Level::HELP.message(printable(&wrap(fix))).into()));
         notes
@@ -175,15 +185,17 @@ pub fn show_notice(notice: &Notice) {
 
 pub fn summary(report: &Report) -> String {
     let tally = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
-        let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
+        let count = report.new_findings().filter(|finding| finding.severity == severity).count();
         (count > 0).then(|| counted(count as u64, severity.name()))
     });
     let crashes = report.crashes.len().max(report.ending.is_some_and(Ending::is_crash).into());
     let tally = tally.chain((crashes > 0).then(|| counted(crashes as u64, "crash")));
+    let known = report.findings.len() - report.new_findings().count();
     let mut text = match tally.collect::<Vec<_>>() {
         _ if report.processes == 0 => {
             "nothing was checked, because no process was seen calling OpenCL".into()
         }
+        tally if tally.is_empty() && known > 0 => "no new findings".into(),
         tally if tally.is_empty() => "no findings".into(),
         tally => tally.join(" and "),
     };
@@ -192,6 +204,9 @@ pub fn summary(report: &Report) -> String {
     }
     if report.processes > 1 {
         text += &format!(" from {} processes", report.processes);
+    }
+    if known > 0 {
+        text += &format!(", {known} known from the baseline");
     }
     if report.suppressed > 0 {
         text += &format!(", {} suppressed", report.suppressed);

@@ -1,6 +1,7 @@
 //! Turns raw stacks into functions and source lines.
 
 mod module;
+mod perf_map;
 
 use std::collections::HashMap;
 
@@ -9,6 +10,7 @@ use clinch_model::{self as model, Record, StackId};
 
 use crate::report::{Frame, Site};
 use module::Module;
+pub use perf_map::PerfMaps;
 
 /// Knows the modules and stacks of every process that it has heard from.
 #[derive(Default)]

@@ -1,11 +1,11 @@
 //! The timeline in Chrome's Trace Event Format. Fields may be added, but none is removed or given another meaning.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+
+use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clinch_model::trace::Kind;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::summary::Summary;
 use super::timeline::{Edge, Fate, Node, Time, Timeline};
 use crate::report::Frame;
+use crate::{job, output};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 /// Tracks of queues count up from here, above any thread's number.
 const FIRST_QUEUE_TRACK: u32 = 1_000_000;
@@ -74,15 +75,12 @@ fn microseconds(time: Time) -> f64 {
 }
 
 pub fn write(path: &Path, timeline: &Timeline, summary: &Summary) -> Result<()> {
-    let write = || {
-        let mut out = BufWriter::new(File::create(path)?);
+    output::write(path, |mut out| {
         // Some versions of Perfetto stop at a key that they do not know, or take `displayTimeUnit` for that of `ts`.
         out.write_all(b"{\"traceEvents\":[")?;
         Events { out: &mut out, timeline, rows: BTreeMap::new(), written: 0 }.write_all()?;
-        writeln!(out, "\n],\n\"otherData\":{}}}", about(timeline, summary))?;
-        out.flush()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+        writeln!(out, "\n],\n\"otherData\":{}}}", about(timeline, summary))
+    })
 }
 
 fn about(timeline: &Timeline, summary: &Summary) -> Value {
@@ -97,7 +95,10 @@ fn about(timeline: &Timeline, summary: &Summary) -> Value {
         json!({ "name": waste.name, "message": waste.message, "nanoseconds": waste.time, "places": places })
     });
     let slow: Vec<_> = slow.collect();
-    json!({ "clinch": { "version": VERSION, "command": summary.command, "notes": timeline.notes, "slow": slow } })
+    json!({ "clinch": {
+        "version": VERSION, "command": summary.command, "notes": timeline.notes, "slow": slow,
+        "host": job::host(), "rank": job::rank(), "began": timeline.began,
+    } })
 }
 
 struct Events<'a, W> {

@@ -6,6 +6,7 @@
 mod chrome;
 mod clock;
 mod intervals;
+pub mod merge;
 mod recorder;
 mod replay;
 pub mod summary;
@@ -46,11 +47,8 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Result<u8> {
-    if let Some(path) = args.output.as_ref().filter(|_| args.output == args.html) {
-        bail!("{} is named twice; give the trace and the page a file each", path.display());
-    }
-    args.output.iter().chain(&args.html).try_for_each(|path| output::ensure_writable(path))?;
+pub fn run(mut args: Args) -> Result<u8> {
+    output::prepare([&mut args.output, &mut args.html], &[], &args.command)?;
 
     let mut launcher = Launcher::new(&args.command, &[Mode::Trace])?;
     launcher.env(CONTENT_VARIABLE, "1");

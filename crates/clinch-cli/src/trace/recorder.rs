@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use clinch_model::Record;
@@ -68,12 +69,22 @@ impl Recorder {
             timeline.notes.push(format!("the record of process {} ends early: {reason}", process.pid));
         }
         let origin = timeline.calls.iter().map(|call| call.start).min().unwrap_or(0);
+        timeline.began = calendar_time(origin);
         let calls = timeline.calls.iter_mut().flat_map(|call| [&mut call.start, &mut call.end]);
         let commands =
             timeline.commands.iter_mut().flat_map(|command| [&mut command.start, &mut command.end]);
         calls.chain(commands).for_each(|time| *time -= origin);
         Ok(timeline)
     }
+}
+
+/// The microseconds since 1970 at a time of the clock that the logs use.
+fn calendar_time(logged: timeline::Time) -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` may be written.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    let ago = Duration::from_nanos((now.tv_sec * 1_000_000_000 + now.tv_nsec - logged).max(0) as u64);
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(ago).as_micros() as u64
 }
 
 fn read(path: &Path, mut visit: impl FnMut(Entry)) -> io::Result<()> {

@@ -146,11 +146,17 @@ fn device_table(timeline: &Timeline, title: String, devices: &[usize]) -> Table 
 
 fn host_table(timeline: &Timeline) -> Table {
     let outermost = || timeline.calls.iter().filter(|call| call.depth == 0);
+    let blocked = match outermost().find(|call| call.blocks && call.status.is_none()) {
+        Some(hung) => format!("and then blocked in `{}` until the program ended", hung.function),
+        None => format!(
+            "{} of it blocked on commands",
+            units::time(outermost().filter(|call| call.blocks).map(|call| call.duration()).sum())
+        ),
+    };
     let remark = format!(
-        "{} in OpenCL calls on {}, {} of it blocked on commands",
+        "{} in OpenCL calls on {}, {blocked}",
         units::time(outermost().map(|call| call.duration()).sum()),
         counted(timeline.tracks.iter().filter(|track| track.queue.is_none()).count() as u64, "thread"),
-        units::time(outermost().filter(|call| call.blocks).map(|call| call.duration()).sum()),
     );
     let items = timeline.calls.iter().enumerate().map(|(index, call)| Item {
         name: call.function,

@@ -27,6 +27,8 @@ pub struct Timeline {
     pub allocations: Vec<Allocation>,
     /// What calls sent to the device.
     pub uploads: Vec<(usize, Content)>,
+    /// Its time 0, in microseconds since 1970.
+    pub began: u64,
     /// What the timeline lacks, in words.
     pub notes: Vec<String>,
 }

@@ -7,7 +7,7 @@ use clinch_model::region::intersect;
 use clinch_model::trace::{Content, Kind};
 
 use super::intervals::Intervals;
-use super::timeline::{Command, Fate, Node, Time, Timeline};
+use super::timeline::{Call, Command, Fate, Node, Time, Timeline};
 use super::units;
 use crate::report::{Frame, Site, counted};
 
@@ -22,6 +22,12 @@ const NOTICEABLE_SHARE: Time = 1000;
 
 /// How many of the latest downloads an upload is compared with, to see whether its source was ready.
 const RECENT_DOWNLOADS: usize = 64;
+
+/// The dearest calls of one place that the page can step through.
+const MOST_EXAMPLES: usize = 10;
+
+/// A call that costs this many times as much as its place's typical one is taken for warm-up, if a build can explain it.
+const WARM_UP_FACTOR: Time = 10;
 
 /// One habit.
 pub struct Waste {
@@ -38,11 +44,20 @@ pub struct Waste {
 pub struct Place {
     /// Its label says what it cost.
     pub site: Site,
-    /// A call from there, of typical cost.
-    pub example: usize,
+    /// The dearest calls from there, in that order, and then one of typical cost.
+    pub examples: Vec<Example>,
     pub count: u64,
     pub time: Time,
     pub bytes: u64,
+}
+
+/// A call that the page can lead to.
+#[derive(Clone, Copy)]
+pub struct Example {
+    pub call: usize,
+    pub time: Time,
+    /// Whether it is far dearer than most, and comes just after a build or a kernel's first launch.
+    pub is_warm_up: bool,
 }
 
 /// One call that had the habit.
@@ -56,15 +71,31 @@ struct Instance {
 /// The habits of a run, the dearest first.
 pub fn find(timeline: &Timeline) -> Vec<Waste> {
     let busy = Intervals::of(timeline.commands.iter().filter(|command| command.kind != Kind::Marker));
-    let finder = Finder { timeline, noticeable: busy.total() / NOTICEABLE_SHARE };
+    let finder =
+        Finder { timeline, noticeable: busy.total() / NOTICEABLE_SHARE, compiles: &compiles(timeline) };
     let found = [finder.stalls(), finder.pageable(), finder.repeats(), finder.churn()];
     let mut found: Vec<_> = found.into_iter().filter(|waste| !waste.places.is_empty()).collect();
     found.sort_by_key(|waste| Reverse(waste.time));
     found
 }
 
+/// The calls after which a driver may compile: builds, and the first launch of each kernel.
+fn compiles(timeline: &Timeline) -> Vec<usize> {
+    let mut launched = HashSet::new();
+    let compiles = |(_, call): &(usize, &Call)| match call.command.map(|command| &timeline.commands[command])
+    {
+        Some(command) => {
+            command.kind == Kind::Kernel
+                && launched.insert((timeline.tracks[call.track].process, command.name))
+        }
+        None => matches!(call.function, "clBuildProgram" | "clLinkProgram"),
+    };
+    timeline.calls.iter().enumerate().filter(compiles).map(|(index, _)| index).collect()
+}
+
 struct Finder<'a> {
     timeline: &'a Timeline,
+    compiles: &'a [usize],
     noticeable: Time,
 }
 
@@ -89,16 +120,15 @@ impl Finder<'_> {
             groups.entry(group).or_default().push(instance);
         }
         let places = groups.into_values().map(|mut group| {
-            group.sort_by_key(|instance| instance.time);
-            let example = group[group.len() / 2].call;
+            let (examples, warm_up) = self.examples(&mut group);
             let mut place = Place {
-                site: self.timeline.site(example),
-                example,
+                site: self.timeline.site(examples[0].call),
+                examples,
                 count: group.len() as u64,
                 time: group.iter().map(|instance| instance.time).sum(),
                 bytes: group.iter().fold(0, |sum, instance| sum.saturating_add(instance.bytes)),
             };
-            place.site.label = label(&place);
+            place.site.label = label(&place) + &warm_up;
             place
         });
         let mut places: Vec<_> =
@@ -106,6 +136,33 @@ impl Finder<'_> {
         places.sort_by_key(|place| Reverse(place.time));
         let time = places.iter().map(|place| place.time).sum();
         (places, time)
+    }
+
+    /// The examples of one place, and what its label should add about warm-up.
+    fn examples(&self, group: &mut [Instance]) -> (Vec<Example>, String) {
+        group.sort_by_key(|instance| instance.time);
+        let typical = group[group.len() / 2];
+        group.sort_by_key(|instance| instance.call);
+        let compiles_up_to = |call| self.compiles.partition_point(|&compile| compile <= call);
+        let earlier = [0].into_iter().chain(group.iter().map(|instance| compiles_up_to(instance.call)));
+        let example = |(&Instance { call, time, .. }, earlier): (&Instance, usize)| Example {
+            call,
+            time,
+            is_warm_up: time > typical.time.saturating_mul(WARM_UP_FACTOR) && compiles_up_to(call) > earlier,
+        };
+        let mut all: Vec<_> = group.iter().zip(earlier).map(example).collect();
+        let warm: Vec<_> = all.iter().filter(|it| it.is_warm_up).map(|it| it.time).collect();
+        let (spent, calls, usual) =
+            (units::time(warm.iter().sum()), counted(warm.len() as u64, "call"), units::time(typical.time));
+        let remark = format!(
+            "; {spent} of that is warm-up, in {calls} just after a build or a first launch, and a typical one takes {usual}"
+        );
+        all.sort_by_key(|example| Reverse(example.time));
+        all.truncate(MOST_EXAMPLES);
+        if all.iter().all(|example| example.call != typical.call) {
+            all.push(Example { call: typical.call, time: typical.time, is_warm_up: false });
+        }
+        (all, if warm.is_empty() { String::new() } else { remark })
     }
 
     /// Blocking calls that let the device run dry. What counts is the time in them during which it ran no kernel.

@@ -3,10 +3,12 @@
 #![cfg(supported)]
 
 mod bad_days;
+mod baselines;
 mod children;
 mod commands;
 mod crashes;
 mod leaks;
+mod ranks;
 mod released;
 mod reports;
 mod support;

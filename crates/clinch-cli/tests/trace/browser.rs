@@ -64,8 +64,7 @@ impl Browser {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.ask(&format!("{domain}.enable"), json!({}));
         }
-        let screen = json!({ "width": 1600, "height": 900, "deviceScaleFactor": 1, "mobile": false });
-        browser.ask("Emulation.setDeviceMetricsOverride", screen);
+        browser.resize(1600);
         browser.ask("Page.addScriptToEvaluateOnNewDocument", json!({ "source": SPY }));
         browser.ask("Page.navigate", json!({ "url": format!("file://{}", page.display()) }));
         while !(std::mem::take(&mut browser.loaded) && browser.evaluate("location.protocol") == "file:") {
@@ -74,6 +73,11 @@ impl Browser {
             }
         }
         browser
+    }
+
+    pub fn resize(&mut self, width: u32) {
+        let screen = json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
+        self.ask("Emulation.setDeviceMetricsOverride", screen);
     }
 
     /// The next message. An error in the page, a dialog or a request for anything else fails the test.

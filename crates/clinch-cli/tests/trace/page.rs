@@ -117,3 +117,110 @@ fn a_habit_leads_to_its_lines() {
     shows(&mut browser, ".quoted", "// blocking upload");
     is_in_track(&mut browser, 1, "queue 1");
 }
+
+fn number(browser: &mut Browser, expression: &str) -> f64 {
+    browser.evaluate(expression).as_f64().unwrap()
+}
+
+#[test]
+fn a_habit_leads_to_its_dearest_call_and_tells_warm_up_from_the_rest() {
+    let (run, mut browser) = page(trace(), &[app(), "sparse"]);
+    let browser = &mut browser;
+    run.says("of that is warm-up, in 1 call");
+    browser.click(".entry");
+    shows(browser, ".stepper", "1 of 11, dearest first");
+    shows(browser, ".stepper", "warm-up");
+    let shown = "items.end[view.entry.marks[0].at.item] - items.start[view.entry.marks[0].at.item]";
+    let first = number(browser, shown);
+    browser.click(".stepper .next");
+    shows(browser, ".stepper", "2 of 11");
+    assert!(number(browser, shown) < first && !browser.text(".stepper").contains("warm-up"));
+    badge(browser, 1);
+
+    // Zoomed out, the queue is painted for about the share of the time that it is busy.
+    browser.key("Escape");
+    browser.evaluate(
+        "(globalThis.row = usedTracks.at(-1).rows[0], show(items.start[row[1]], items.end[row.at(-1)]))",
+    );
+    let busy = number(
+        browser,
+        "row.slice(1).reduce((sum, item) => sum + items.end[item] - items.start[item], 0) / (view.to - view.from)",
+    );
+    let pixels = "byId('timeline').getContext('2d').getImageData(GUTTER, boxOf({ item: row[1] }).top + 2, view.width, 1).data";
+    let painted = number(
+        browser,
+        &format!(
+            "{pixels}.filter((_, index) => index % 4 === 3).reduce((a, b) => a + b, 0) / 255 / view.width"
+        ),
+    );
+    assert!((painted - busy).abs() < 0.1, "{painted} for {busy}");
+}
+
+#[test]
+fn commands_are_found_by_name_and_say_what_they_queued_behind() {
+    let (_run, mut browser) = page(trace(), &[app(), "backlog"]);
+    let browser = &mut browser;
+    browser.key("/");
+    browser.evaluate("document.activeElement.value = 'ADD'");
+    browser.key("Enter");
+    shows(browser, "#found", "1 of 2");
+    assert!(!browser.text("#details").contains("in its queue behind"));
+    browser.key("Enter");
+    shows(browser, "#details", "in its queue behind add on queue 1");
+    shows(browser, "#details", "after it was enqueued");
+}
+
+#[test]
+fn a_finding_can_be_followed_by_keyboard_and_its_label_stays_on_its_arrow() {
+    let (_run, mut browser) = page(check(), &[app(), "race"]);
+    let browser = &mut browser;
+    let span = number(browser, "view.to - view.from");
+    browser.click(".card > button");
+    assert!(number(browser, "view.to - view.from") <= span);
+    badge(browser, 1);
+
+    browser.key("f");
+    for pan in ["0", "0.3", "-0.6"] {
+        browser.evaluate(&format!("pan({pan})"));
+        let ends = browser.evaluate(
+            "view.entry.marks.map(({ at }) => boxOf(at)).map((box, index) => (index ? box.left : box.right))",
+        );
+        let (origin, label) = (
+            number(browser, "byId('timeline').getBoundingClientRect().left"),
+            browser.drawn("missing dependency"),
+        );
+        let [from, to] = [0, 1].map(|end| origin + ends[end].as_f64().unwrap());
+        // Half of the label's width away, it still touches.
+        assert!(
+            label.is_none_or(|(x, _)| (from.min(to) - 80.0..from.max(to) + 80.0).contains(&x)),
+            "{label:?}, {from}, {to}"
+        );
+        assert!(label.is_some() || pan != "0");
+    }
+
+    browser.key("ArrowDown");
+    shows(browser, "#details", "Enqueued by clEnqueueWriteBuffer");
+    browser.key("ArrowUp");
+    shows(browser, "#details h2", "add");
+}
+
+#[test]
+fn a_page_says_when_nothing_was_checked_or_the_program_hung() {
+    let (_run, mut browser) = page(check().flags(&["--allow-no-opencl"]), &["true"]);
+    shows(&mut browser, "#entries", "Nothing was checked");
+    let (_run, mut browser) = page(trace().flags(&["--timeout", "8"]), &[app(), "hang"]);
+    shows(&mut browser, "#tables", "blocked in clWaitForEvents until the program ended");
+}
+
+#[test]
+fn times_keep_their_units_in_a_narrow_window() {
+    let (_run, mut browser) = page(trace(), &[app(), "blocking_frames"]);
+    for width in [1050, 800] {
+        browser.resize(width);
+        let rightmost = "Math.max(...[...document.querySelectorAll('td')].map((cell) => cell.getBoundingClientRect().right))";
+        assert!(
+            number(&mut browser, rightmost)
+                <= number(&mut browser, "document.querySelector('aside').getBoundingClientRect().right")
+        );
+    }
+}

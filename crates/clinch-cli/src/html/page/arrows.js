@@ -3,6 +3,7 @@
 /** With more arrows than this in sight they would hide the commands, so only the chosen item's are drawn. */
 const MOST_ARROWS = 400;
 
+/** Draws an arrow, and returns a function that gives its points from 0 to 1. */
 function arrow(pen, [x1, y1], [x2, y2], { hue, width = 1, dash = [] }) {
   // It leaves and arrives upright, or arches if both ends are level.
   const bend = y1 === y2 ? [-16, -16] : [(y2 - y1) / 2, (y1 - y2) / 2];
@@ -17,6 +18,8 @@ function arrow(pen, [x1, y1], [x2, y2], { hue, width = 1, dash = [] }) {
   pen.beginPath();
   for (const [x, y] of [[0, 0], [back / 2, back], [-back / 2, back]]) pen.lineTo(x2 + x, y2 + y);
   pen.fill();
+  const cubic = (t, a, b, c, d) => (1 - t) ** 3 * a + 3 * (1 - t) ** 2 * t * b + 3 * (1 - t) * t ** 2 * c + t ** 3 * d;
+  return (t) => [cubic(t, x1, x1, x2, x2), cubic(t, y1, y1 + bend[0], y2 + bend[1] + back / 2, y2 + back)];
 }
 
 /** The points on the facing sides of two boxes, at these distances along. */
@@ -92,13 +95,17 @@ function drawMissing(pen, entry, first, second) {
   const [a, b] = [boxOf(first), boxOf(second)];
   if (!a || !b) return;
   const [from, to] = facing(a, a.right, b, b.left);
-  arrow(pen, from, to, { hue: entry.level, width: 2, dash: [6, 4] });
-  const [left, right] = [Math.max(Math.min(from[0], to[0]), GUTTER), Math.min(Math.max(from[0], to[0]), GUTTER + view.width)];
-  if (!entry.missing || left > right) return;
-  // On a short arrow the label would hide it, so it goes beside.
-  const beside = right - left < 200 ? (right - left) / 2 + 4 * entry.missing.length + 22 : 0;
-  const side = right + 2 * beside > GUTTER + view.width ? -1.4 : 1;
-  pill(pen, entry.missing, (left + right) / 2 + side * beside, (from[1] + to[1]) / 2 - (from[1] === to[1] ? 14 : 0), entry.level);
+  const pointAt = arrow(pen, from, to, { hue: entry.level, width: 2, dash: [6, 4] });
+  const edge = GUTTER + view.width;
+  const visible = Array.from({ length: 201 }, (_, step) => pointAt(step / 200)).filter(([x]) => x >= GUTTER && x <= edge);
+  if (!entry.missing || !visible.length) return;
+  const [[left], [right]] = [visible[0], visible.at(-1)];
+  const offCentre = ([x]) => Math.abs(2 * x - left - right);
+  const [x, y] = visible.reduce((best, next) => (offCentre(next) < offCentre(best) ? next : best), visible[visible.length >> 1]);
+  // The label lies on the arrow. On a short one it would hide it, so there it only touches it.
+  const half = 4 * entry.missing.length + 4;
+  const shift = Math.abs(right - left) > 4 * half ? 0 : x + 2 * half > edge ? -half : half;
+  pill(pen, entry.missing, clamp(x + shift, GUTTER + half, edge - half), y - (from[1] === to[1] ? 8 : 0), entry.level);
 }
 
 function drawEntry(pen, entry) {

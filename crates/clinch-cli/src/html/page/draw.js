@@ -31,24 +31,44 @@ function write(pen, hue, text, x, y, room = Infinity) {
   if (fitting === text || fitting.length > 3) pen.fillText(fitting, x, y, room === Infinity ? undefined : room);
 }
 
-/** Visits the items of a row between two positions, but only one of those that share a pixel. */
+/** A short item gets a whole pixel, so that it can be seen, only if this many pixels around it are empty. */
+const LONELY_PIXELS = 16;
+
+/** The lengths on the axis of the items of a row before each one, added up. */
+function runningLengths(row) {
+  if (row.lengths?.axis !== view.axis) {
+    const sums = new Float64Array(row.length + 1);
+    row.forEach((item, index) => (sums[index + 1] = sums[index] + view.axis.end[item] - view.axis.start[item]));
+    row.lengths = { axis: view.axis, sums };
+  }
+  return row.lengths.sums;
+}
+
+/**
+ * Visits the items of a row between two positions, but only one of those that share a pixel. It gets the width in pixels of
+ * them all, and a canvas shades a pixel by the share of it that is covered.
+ */
 function eachVisible(row, from, to, pixel, visit) {
   let [index, end] = within(row, from, to);
+  const sums = runningLengths(row);
   while (index < end) {
     const item = row[index];
-    visit(item);
     const covered = Math.max(view.axis.end[item], view.axis.start[item] + pixel);
-    index = firstWhere(end, (next) => view.axis.end[row[next]] >= covered, index + 1);
+    const after = firstWhere(end, (next) => view.axis.end[row[next]] >= covered, index + 1);
+    const [left, right] = [view.axis.end[row[index - 1]] ?? -Infinity, view.axis.start[row[after]] ?? Infinity];
+    const width = (sums[after] - sums[index]) / pixel;
+    visit(item, right - left > LONELY_PIXELS * pixel ? Math.max(width, 1) : width);
+    index = after;
   }
 }
 
-function drawItem(pen, item) {
+function drawItem(pen, item, leastWidth = 1) {
   const style = styleOf(item);
   const box = boxOf({ item });
   const [left, right] = [Math.max(box.left, GUTTER - 8), Math.min(box.right, GUTTER + view.width + 8)];
   if (!style.timed && isCommand(item)) return drawDiamond(pen, box, hueOf(style), style.trouble ? "error" : "faint");
   const width = right - left;
-  rectangle(pen, hueOf(style), left, box.top, width > 4 ? width - 1 : Math.max(width, 1), ROW - 2);
+  rectangle(pen, hueOf(style), left, box.top, width > 4 ? width - 1 : Math.max(width, Math.min(leastWidth, 4)), ROW - 2);
   if (style.trouble) rectangle(pen, "error", left, box.bottom - 3, Math.max(width - 1, 2), 3);
   const room = right - Math.max(left, GUTTER) - 9;
   if (room < 22) return;
@@ -141,7 +161,7 @@ function drawTimeline() {
     for (const gap of track.gaps) drawGap(pen, track, gap);
     const rowAt = (y) => Math.max(0, Math.floor((y - track.top) / ROW));
     for (const row of track.rows.slice(Math.max(0, rowAt(top) - 1), rowAt(top + height) + 1)) {
-      eachVisible(row, view.from, view.to, pixel, (item) => drawItem(pen, item));
+      eachVisible(row, view.from, view.to, pixel, (item, width) => drawItem(pen, item, width));
     }
   }
   pen.globalAlpha = 1;
@@ -164,7 +184,7 @@ let overviewCache = {};
 function drawOverview() {
   const pen = prepare(byId("overview"));
   const { canvas } = pen;
-  const { start, end, length, name, position } = view.axis;
+  const { start, length, name, position } = view.axis;
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   const x = (place) => (place / length) * width;
   const key = [name, canvas.width, colour("paper")].join();
@@ -172,10 +192,10 @@ function drawOverview() {
     for (const track of usedTracks) {
       for (const [from, to] of track.gaps) rectangle(pen, "line", x(position(from)), 3, x(position(to) - position(from)), 23);
       for (const row of track.rows) {
-        eachVisible(row, 0, length, length / width, (item) => {
+        eachVisible(row, 0, length, length / width, (item, pixels) => {
           const style = styleOf(item);
           const band = !style.kind ? 0 : style.kind === "kernel" ? 1 : 2;
-          rectangle(pen, hueOf(style), x(start[item]), 3 + 8 * band, Math.max(1, x(end[item] - start[item])), 7);
+          rectangle(pen, hueOf(style), x(start[item]), 3 + 8 * band, pixels, 7);
         });
       }
     }

@@ -74,7 +74,33 @@ function listenToOverview(canvas) {
 function step(direction) {
   if (view.item === null) return pan(0.2 * direction);
   const row = tracks[items.track[view.item]].rows[items.row[view.item]];
-  const item = row[row.indexOf(view.item) + direction] ?? view.item;
+  chooseInSight(row[row.indexOf(view.item) + direction] ?? view.item);
+}
+
+/** Chooses the nearest item in the row above or below. With none chosen, it starts at the entry's site or in the middle. */
+function changeRow(direction) {
+  const site = view.entry?.marks.find((mark) => (mark.at?.item ?? null) !== null);
+  if (view.item === null && site) return chooseInSight(site.at.item);
+  const rows = view.tracks.flatMap((track) => track.rows).filter((row) => row.length);
+  const own = view.item === null ? -direction : rows.indexOf(tracks[items.track[view.item]].rows[items.row[view.item]]);
+  const row = rows[clamp(own + direction, 0, rows.length - 1)];
+  const here = view.item === null ? (view.from + view.to) / 2 : view.axis.start[view.item];
+  if (row) chooseInSight(row[Math.min(within(row, here, here)[0], row.length - 1)]);
+}
+
+/** Goes to the next or the previous call or command whose name has the text of the search box. */
+function search(direction) {
+  const text = byId("search").value.trim().toLowerCase();
+  const isWanted = styles.map((style) => text !== "" && style.name.toLowerCase().includes(text));
+  const found = Array.from(items.style.keys()).filter((item) => isWanted[items.style[item]]);
+  found.sort((a, b) => items.start[a] - items.start[b]);
+  const now = found.indexOf(view.item);
+  const next = now < 0 ? 0 : (now + direction + found.length) % found.length;
+  byId("found").textContent = found.length ? `${countText(next + 1)} of ${countText(found.length)}` : text && "none";
+  if (found.length) goTo(found[next]);
+}
+
+function chooseInSight(item) {
   chooseItem(item);
   const [from, to] = [view.axis.start[item], view.axis.end[item]];
   if (to < view.from || from > view.to) pan((from - view.from) / (view.to - view.from) - 0.5);
@@ -90,6 +116,9 @@ const KEYS = {
   f: () => (view.item === null ? chooseEntry(page.entries.indexOf(view.entry)) : goTo(view.item)),
   arrowleft: () => step(-1),
   arrowright: () => step(1),
+  arrowup: () => changeRow(-1),
+  arrowdown: () => changeRow(1),
+  "/": () => byId("search").select(),
   escape: () => (view.item === null ? chooseEntry(-1) : chooseItem(null)),
 };
 
@@ -98,6 +127,11 @@ function listen() {
   listenToOverview(byId("overview"));
   const buttons = { real: () => useAxis("real"), steps: () => useAxis("steps"), in: () => zoom(0.5), out: () => zoom(2), all: showAll };
   for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", action);
+  byId("search").addEventListener("keydown", (event) => {
+    event.stopPropagation();
+    if (event.key === "Enter") search(event.shiftKey ? -1 : 1);
+    if (event.key === "Escape") event.target.blur();
+  });
   addEventListener("keydown", (event) => {
     const action = KEYS[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -29,6 +29,14 @@ const isCommand = (item) => item >= callCount;
 const hueOf = (style) => SHARED_HUES[style.kind] ?? style.kind ?? (style.blocks ? "blocked" : "call");
 const withPartner = (item) => (items.partner[item] < 0 ? [item] : [item, items.partner[item]]);
 
+/** The timed command that was enqueued before this one on its queue. */
+function commandBefore(item) {
+  for (let other = item - 1; isCommand(other); other--) {
+    if (items.track[other] === items.track[item] && styleOf(other).timed) return other;
+  }
+  return undefined;
+}
+
 function callAt(ordinal) {
   const call = firstWhere(callCount, (index) => items.ordinal[index] >= ordinal);
   return items.ordinal[call] === ordinal ? call : null;

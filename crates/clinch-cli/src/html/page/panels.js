@@ -3,8 +3,8 @@
 const MOST_LINKS = 12;
 const MOST_ROWS = 12;
 const HINT =
-  "Scroll to zoom and drag to pan, or use W, A, S and D. Click a call or a command for its source; the arrow keys then " +
-  "step along its track, and F brings it into sight. Arrows show what waited for what, once few commands are in sight.";
+  "Scroll to zoom and drag to pan, or use W, A, S and D. Click a call or a command for its source, or press the down arrow. " +
+  "The arrow keys then step along its track and between tracks, F brings it into sight, and / searches. Arrows show what waited for what, once few commands are in sight.";
 
 const placeOf = (stack) => page.stacks[stack][0]?.place ?? "";
 
@@ -69,6 +69,19 @@ function itemLinks(heading, list = []) {
   return list.length > 0 && make("p", make("span.faint", `${heading} `), joined(list.slice(0, MOST_LINKS).map(link), ", "), more);
 }
 
+/** How long a command waited after its enqueue, and behind which command of an in-order queue. */
+function queueing(item) {
+  const [track, enqueued] = [tracks[items.track[item]], items.start[items.partner[item]]];
+  const before = track.out_of_order ? undefined : commandBefore(item);
+  const delay = durationText(Math.max(0, items.start[item] - enqueued));
+  const isBehind = before !== undefined && items.end[before] > enqueued;
+  const share = isBehind && durationText(Math.min(items.end[before], items.start[item]) - enqueued);
+  return [
+    make("p", make("span.faint", "Started "), `${delay} after it was enqueued`),
+    isBehind && itemLinks(`Waited ${share} in its queue behind`, [before]),
+  ];
+}
+
 function itemDetails(item) {
   const style = styleOf(item);
   return [
@@ -76,18 +89,39 @@ function itemDetails(item) {
     make("h2", swatch(hueOf(style)), style.name),
     make("p", facts(item)),
     itemLinks(isCommand(item) ? "Enqueued by" : "Enqueued", withPartner(item).slice(1)),
+    isCommand(item) && style.timed && queueing(item),
     itemLinks("Waited for", awaited.get(item)),
     itemLinks("Waited for by", waiters.get(item)),
     make("div.card", sourceOf(items.stack[item])),
   ];
 }
 
+/** Buttons that lead from one call of a habit's place to the next. */
+function exampleStepper(mark) {
+  let chosen = 0;
+  const words = make("span");
+  const describe = () => {
+    const [, time, isWarmUp] = mark.examples[chosen];
+    words.textContent = ` ${chosen + 1} of ${mark.examples.length}, dearest first: ${durationText(time)}${isWarmUp ? ", warm-up" : ""} `;
+  };
+  const go = (direction) => {
+    chosen = (chosen + direction + mark.examples.length) % mark.examples.length;
+    const call = callAt(mark.examples[chosen][0]);
+    describe();
+    if (call === null) return;
+    mark.at = { item: withPartner(call).at(-1) };
+    reveal(withCalls([mark.at]), 4);
+  };
+  describe();
+  return make("div.frames.stepper", button(".link", () => go(-1), "← previous"), words, button(".link.next", () => go(1), "next →"));
+}
+
 function markCard(mark, index) {
   const heading = [make("span.badge", `${index + 1}`), prose(mark.label)];
   const head = mark.at
-    ? button("", () => reveal(withCalls([mark.at]), 2), heading)
+    ? button("", () => closeIn(mark.at), heading)
     : make("p", heading, make("span.faint", " (not on the timeline)"));
-  return make("div.card", head, sourceOf(mark.stack));
+  return make("div.card", head, mark.examples.length > 1 && exampleStepper(mark), sourceOf(mark.stack));
 }
 
 const entryName = (entry) => make("span.level", `${entry.level}[${entry.name}]`);
@@ -145,7 +179,7 @@ function tableOf({ title, remark, rows }) {
     more.remove();
   };
   const more = rows.length > MOST_ROWS && make("p", button(".link", expand, `${rows.length - MOST_ROWS} more`));
-  return [make("h2", title), make("p", remark), table, more];
+  return [make("h2", title), make("p", prose(remark)), table, more];
 }
 
 function fillPanels() {
@@ -157,7 +191,7 @@ function fillPanels() {
     const lines = [entryName(entry), make("span", prose(entry.message)), make("small.faint", place, times)];
     return button(`.entry.${entry.level}`, () => chooseEntry(index), lines);
   });
-  fill(byId("entries"), listed.length || page.tool !== "check" ? listed : [make("h2", "No findings")]);
+  fill(byId("entries"), listed.length ? listed : [page.if_empty && make("h2", page.if_empty)]);
   fill(byId("notes"), page.notes.map((note) => make("p", prose(note))));
   fill(byId("tables"), page.tables.map(tableOf));
   const hues = new Set(styles.map(hueOf));

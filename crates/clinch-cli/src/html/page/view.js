@@ -105,6 +105,15 @@ function useAxis(name) {
   show(view.axis.position(from), view.axis.position(to));
 }
 
+/** Puts an item or a bare moment in the middle. It zooms out only as far as the item needs in order to fit. */
+function closeIn(place) {
+  const { start, end, position, finest } = view.axis;
+  const [from, to] = place.item === null ? [position(place.time), position(place.time)] : [start[place.item], end[place.item]];
+  const span = Math.max(Math.min(view.to - view.from, Math.max(5 * (to - from), 8 * finest)), to - from);
+  reveal([place], 0);
+  show((from + to - span) / 2, (from + to + span) / 2);
+}
+
 /** Brings items and bare moments into sight, with so many times their width on either side. */
 function reveal(places, room) {
   if (!places.length) return;

@@ -219,6 +219,41 @@ static void late_race(void) {
 
 static void markup(void);
 
+static void *open_gate_late(void *gate) {
+    usleep(300000);
+    return open_gate(gate);
+}
+
+/* Short launches with pauses between them, each waited for. The first is late, as when a driver compiles for it. */
+static void sparse(void) {
+    const char *source = "kernel void step_once(global int *data) { for (int i = 1; i < 20000; i++) data[i] += data[i - 1] / 3; }";
+    rig.program = clCreateProgramWithSource(rig.context, 1, &source, NULL, &err);
+    OK(clBuildProgram(rig.program, 0, NULL, "", NULL, NULL));
+    cl_kernel step = new_kernel(&rig, "step_once");
+    cl_event gate = clCreateUserEvent(rig.context, &err);
+    pthread_t thread;
+    size_t one = 1;
+    ARG(step, 0, data);
+    pthread_create(&thread, NULL, open_gate_late, gate);
+    for (int turn = 0; turn < 4000; turn++) {
+        OK(clEnqueueNDRangeKernel(queue, step, 1, NULL, &one, NULL, turn == 0, turn == 0 ? &gate : NULL, NULL));
+        OK(clFinish(queue)); // sparse wait
+        usleep(50);
+    }
+    pthread_join(thread, NULL);
+}
+
+/* Two launches on one queue, of which the second is enqueued before the first can start. */
+static void backlog(void) {
+    cl_event gate = clCreateUserEvent(rig.context, &err);
+    launch(queue, N, 1, &gate, NULL);
+    launch(queue, N, 0, NULL, NULL);
+    open_gate(gate);
+    OK(clFinish(queue));
+}
+
+static void hang(void) { OK(clWaitForEvents(1, &(cl_event){clCreateUserEvent(rig.context, &err)})); }
+
 int main(int count, char **arguments) {
     rig = rig_open();
     queue = new_queue(&rig, 0);
@@ -228,6 +263,7 @@ int main(int count, char **arguments) {
     ARG(add, 0, data);
     ARG(add, 1, one);
 #define SCENARIO(name) if (!strcmp(arguments[1], #name)) return name(), 0;
+    SCENARIO(sparse) SCENARIO(backlog) SCENARIO(hang)
     SCENARIO(chain) SCENARIO(every_kind) SCENARIO(observe) SCENARIO(blocking_frames) SCENARIO(good_frames)
     SCENARIO(relay) SCENARIO(tables) SCENARIO(crash) SCENARIO(crash_in_call) SCENARIO(polls) SCENARIO(forks)
     SCENARIO(race) SCENARIO(late_race) SCENARIO(markup)
