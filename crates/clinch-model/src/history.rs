@@ -65,6 +65,8 @@ pub struct Access {
     pub blockers: UserEvents,
     /// The call that enqueued it.
     pub origin: Origin,
+    /// The name of its kernel, if it is a launch.
+    pub kernel: Option<&'static str>,
     /// Tells devices apart.
     pub device: usize,
     /// The bytes.

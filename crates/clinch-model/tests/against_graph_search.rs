@@ -99,6 +99,7 @@ impl Run {
         let Some((span, effect)) = access else { return };
         let access = Access {
             written: None,
+            kernel: None,
             stamp,
             blockers: point.blockers().clone(),
             origin: Origin { number: node as u64, ..Origin::default() },

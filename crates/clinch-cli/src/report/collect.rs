@@ -85,7 +85,7 @@ impl Collector {
             size: object.size,
             created: object.created.map(|site| self.symbols.site(process, &site)),
         });
-        Some(Finding {
+        let mut finding = Finding {
             rule,
             severity,
             count,
@@ -101,7 +101,9 @@ impl Collector {
             known: None,
             ranks: Vec::new(),
             reports: Vec::new(),
-        })
+        };
+        finding.allow_for_wrappers();
+        Some(finding)
     }
 
     /// Like [`Collector::resolve`], and counts what is suppressed.

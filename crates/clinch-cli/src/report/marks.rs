@@ -120,12 +120,12 @@ fn function(frame: &Frame) -> Option<String> {
 }
 
 /// A heading over the stack from `start` outwards. Unless it `is_full`, it has only some of the frames that are
-/// not the user's own: the one that made the call, the first beyond any wrappers, and the one by which the user's code left.
+/// not the user's own: the one that made the call, the first with a name beyond any wrappers, and the one by which the user's code left.
 pub fn listed(heading: &str, site: &Site, start: usize, is_full: bool) -> String {
     if is_full {
         return under(heading, site.stack.iter().skip(start), usize::MAX);
     }
-    let caller = site.stack.iter().position(|frame| !frame.is_wrapper());
+    let caller = site.stack.iter().position(|frame| frame.function.is_some() && !frame.is_wrapper());
     let focus = site.focus().unwrap_or(0);
     let all_foreign = site.frame().is_none_or(Frame::is_foreign);
     let wanted = |&(index, frame): &(usize, &Frame)| {

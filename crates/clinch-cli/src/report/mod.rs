@@ -96,6 +96,10 @@ impl Frame {
         WRAPPERS.iter().any(|start| name.starts_with(start))
     }
 
+    fn is_destructor(&self) -> bool {
+        self.function.as_deref().is_some_and(|name| name.contains("::~"))
+    }
+
     /// Its source file and line, or else its module and address.
     pub fn place(&self) -> String {
         match (&self.file, self.line) {
@@ -211,6 +215,27 @@ impl Finding {
     /// The place in `sites` of the one where it went wrong.
     pub fn primary(&self) -> Option<usize> {
         self.sites.iter().rposition(|site| !site.stack.is_empty())
+    }
+
+    /// The one release or free that it comes from. Several findings may have the same.
+    fn culprit(&self) -> Option<&Site> {
+        let role = match self.rule {
+            Rule::UseAfterRelease => "released",
+            Rule::HostFreedInFlight | Rule::HostPtrFreed => "freed",
+            _ => return None,
+        };
+        self.sites.iter().find(|site| site.role == role && !site.stack.is_empty())
+    }
+
+    /// Replaces the advice to move a release that the user never wrote, since a wrapper's destructor made it.
+    fn allow_for_wrappers(&mut self) {
+        let by_wrapper =
+            |site: &Site| site.stack.iter().take_while(|frame| frame.is_wrapper()).any(Frame::is_destructor);
+        if self.rule == Rule::UseAfterRelease && self.sites.iter().any(by_wrapper) {
+            let fix = "a wrapper releases its handle when it is destroyed, even one that it was only given: have it retain the \
+                       handle, as `cl::Buffer(handle, true)` does, or keep the wrapper alive and leave the release to it";
+            self.fix = Some(fix.into());
+        }
     }
 
     /// Which of the merged reports had it, in words.

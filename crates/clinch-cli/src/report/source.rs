@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::output::printable;
@@ -14,6 +14,24 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub fn short_path(path: &str) -> &str {
     let here = env::current_dir().ok().filter(|here| here.parent().is_some());
     here.and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str()).unwrap_or(path)
+}
+
+/// The file that a path from a report names. In that path U+FFFD stands for any bytes that are not UTF-8.
+pub fn real_path(path: &str) -> PathBuf {
+    Path::new(path).iter().fold(PathBuf::new(), |directory, name| {
+        let entries = || {
+            fs::read_dir(Path::new(".").join(&directory))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+        };
+        let is_lossy = name.to_string_lossy().contains(char::REPLACEMENT_CHARACTER);
+        let found = is_lossy
+            .then(|| entries().find(|entry| entry.to_string_lossy() == name.to_string_lossy()))
+            .flatten();
+        directory.join(found.as_deref().unwrap_or(name))
+    })
 }
 
 /// The text of one file, fit for a terminal.
@@ -64,6 +82,7 @@ impl Sources {
     /// Reads a file, if it has not been read and is one that can be quoted.
     pub fn load(&mut self, path: &str) {
         self.0.entry(path.into()).or_insert_with(|| {
+            let path = &real_path(path);
             fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
             Some(Source::new(&fs::read(path).ok()?))
         });

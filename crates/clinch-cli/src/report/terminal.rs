@@ -1,13 +1,13 @@
 //! The report as text, in the manner of a compiler.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Snippet};
-use clinch_model::{NoticeKind, Severity};
+use clinch_model::{NoticeKind, Rule, Severity};
 
 use super::marks::{self, Mark};
 use super::source::{Sources, short_path};
-use super::{Finding, Notice, Options, Report, Site, counted};
+use super::{Finding, Frame, Notice, Options, Report, Site, counted};
 use crate::launch::Ending;
 use crate::output::{diagnose, printable, say};
 
@@ -26,6 +26,8 @@ pub struct Terminal {
     sources: Sources,
     /// The count that each was shown with.
     shown: HashMap<super::Group, u64>,
+    /// The releases and frees that have been shown as the cause of a finding.
+    culprits: HashSet<(Rule, Severity, Vec<Frame>)>,
     without_lines: BTreeSet<String>,
     full_stacks: bool,
     quiet: bool,
@@ -43,6 +45,23 @@ impl Terminal {
             return;
         }
         self.shown.insert(group, finding.count);
+        if let Some(culprit) = finding
+            .culprit()
+            .filter(|it| !self.culprits.insert((finding.rule, finding.severity, it.identity())))
+        {
+            let place = |site: &Site| site.frame().map(Frame::place).unwrap_or_default();
+            let others = finding
+                .sites
+                .iter()
+                .filter(|site| !std::ptr::eq(*site, culprit))
+                .map(|site| format!("`{}` at {}", site.call, place(site)));
+            let (cause, others) = (place(culprit), others.collect::<Vec<_>>().join(" and "));
+            remark(
+                Level::NOTE,
+                &format!("what is {} at {cause} also gives `{}` with {others}", culprit.role, finding.rule),
+            );
+            return say("");
+        }
         let marks = marks::of(finding, self.full_stacks);
         for frame in marks.iter().filter_map(|mark| mark.frame()) {
             match (&frame.file, frame.line) {

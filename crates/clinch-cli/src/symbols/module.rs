@@ -10,6 +10,7 @@ use addr2line::Loader;
 use object::{Object, ReadCache};
 
 use crate::report::Frame;
+use crate::report::source::real_path;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -24,7 +25,8 @@ impl Module {
     /// A file that is gone or unreadable gives frames with only a module and an address.
     pub fn open(path: &str) -> Module {
         let path = tidy(path);
-        let files = debug_file(Path::new(&path)).into_iter().chain([path.clone().into()]);
+        let file = real_path(&path);
+        let files = debug_file(&file).into_iter().chain([file]);
         let files = files.filter_map(|file| Loader::new_with_sup(&file, supplement(&file)).ok()).collect();
         Module { path, files, resolved: HashMap::new() }
     }

@@ -137,3 +137,40 @@ fn sarif_names_lines_from_the_root_of_the_repository() {
     assert_eq!(result["relatedLocations"][0]["physicalLocation"], place("lent"));
     assert_eq!(result["stacks"][0]["frames"][2]["location"]["physicalLocation"], place("called"));
 }
+
+#[test]
+fn a_folder_whose_name_is_not_utf_8_keeps_its_source_lines() {
+    use std::os::unix::ffi::OsStrExt;
+    let setup = check();
+    let folder = setup.directory.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::copy(format!("{PROGRAMS}/app.c"), folder.join("app.c")).unwrap();
+    tool(
+        std::process::Command::new("cc")
+            .current_dir(&folder)
+            .args(["-g", "-w", "-pthread", "-I", CASES, "app.c", "-lOpenCL", "-o", "app"]),
+    );
+    setup.run(&["sh", "-c", "caf*/app bug"]).has(1, &[BUG]).says("free_too_early").says("// freed");
+}
+
+#[test]
+fn a_wrapper_that_adopts_a_handle_is_one_mistake_with_advice_of_its_own() {
+    let program = built("adopting");
+    tool(
+        std::process::Command::new("c++")
+            .args(["-g", "-w", "-I", CASES, &format!("{PROGRAMS}/adopting.cpp"), "-lOpenCL", "-o"])
+            .arg(&program),
+    );
+    let program = program.to_str().unwrap();
+    let run = check().run(&[program]);
+    run.says("`cl::Buffer(handle, true)`")
+        .says("also gives `use-after-release` with `clReleaseMemObject` at");
+    assert_eq!(run.stderr.matches("error[").count(), 1, "{}", run.stderr);
+    let full = check().flags(&["--full-stacks"]).run(&[program]);
+    assert!(
+        full.stderr.matches("opencl.hpp:").count() > run.stderr.matches("opencl.hpp:").count(),
+        "{}",
+        full.stderr
+    );
+    assert!(run.stderr.contains("cl::detail::ReferenceHandler"), "{}", run.stderr);
+}

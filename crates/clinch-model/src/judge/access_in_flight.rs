@@ -23,7 +23,7 @@ pub(super) fn in_flight(lent: Origin, purpose: Purpose, held: bool, violation: &
         _ => "wait for the command first, with `clWaitForEvents` or `clFinish`, or make the call blocking",
     };
     let finding = Finding::new(rule, severity, format!("the host {} {what}", violation.verb()))
-        .site(lent.site("lent", purpose.label()))
+        .site(lent.site("lent", purpose.label(lent)))
         .fix(fix);
     finding.why(if held {
         "the command waits for a user event, but the memory is the driver's from the moment of the call"

@@ -131,6 +131,9 @@ impl Judge {
         let (point, _) =
             order.submit(queue.id, if is_barrier { Role::Barrier } else { Role::Work }, &waits)?;
         let mut command = NewCommand::new(point.clone(), point.stamp()?, self.host.call(), *queue);
+        if let Some(Step::Launch(reach, _)) = step {
+            command.kernel = Some(reach.name);
+        }
         let transfer = |(target, effect)| {
             let (memory, region) = self.resolve(target)?;
             Some(Use { region, ..Use::whole(&memory, effect, AccessKind::Transfer) })

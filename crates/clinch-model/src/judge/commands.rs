@@ -43,6 +43,8 @@ pub struct NewCommand {
     pub(super) origin: Origin,
     pub(super) queue: Queue,
     pub(super) blocking: bool,
+    /// The name of the kernel whose uses are being judged.
+    pub(super) kernel: Option<&'static str>,
     /// Findings that count if the driver takes the command, with the pair that a user event might still order.
     pub(super) findings: Vec<(Finding, Option<[Side; 2]>)>,
     pub(super) allocations: SmallVec<[AllocationId; 6]>,
@@ -66,6 +68,7 @@ impl NewCommand {
             origin,
             queue,
             blocking: false,
+            kernel: None,
             findings: Vec::new(),
             allocations: SmallVec::new(),
             leaves_guards: false,
@@ -85,6 +88,7 @@ impl NewCommand {
             stamp,
             blockers: self.point.blockers().clone(),
             origin,
+            kernel: self.kernel.filter(|_| kind == AccessKind::Kernel),
             device: self.queue.device,
             region,
             view,

@@ -22,6 +22,25 @@ pub(super) fn verb(effect: Effect, kind: AccessKind) -> &'static str {
     }
 }
 
+/// What reports call a command: its kernel, or else its kind.
+pub(super) fn command_name(call: &str, kernel: Option<&str>) -> String {
+    const KINDS: [(&str, &str); 11] = [
+        ("Unmap", "unmap"),
+        ("Map", "map"),
+        ("Read", "download"),
+        ("Write", "upload"),
+        ("Fill", "fill"),
+        ("Memset", "fill"),
+        ("Copy", "copy"),
+        ("Memcpy", "copy"),
+        ("Migrate", "migration"),
+        ("CommandBuffer", "replay"),
+        ("Kernel", "kernel"),
+    ];
+    let kind = || KINDS.iter().find(|(part, _)| call.contains(part)).map_or("command", |(_, kind)| kind);
+    kernel.map_or_else(|| format!("the {}", kind()), |name| format!("`{name}`"))
+}
+
 /// Adds the finding for a conflict in `allocation`, or in host memory, to those of the later command.
 pub fn add_race(
     command: &mut NewCommand,
@@ -34,7 +53,9 @@ pub fn add_race(
     let thing =
         allocation.map_or("the same host memory".to_owned(), |allocation| format!("one {}", allocation.noun));
     let it = allocation.map_or("the memory".to_owned(), |allocation| format!("the {}", allocation.noun));
-    let (first, second) = (earlier.origin.call, command.origin.call);
+    let first = command_name(earlier.origin.call, earlier.kernel);
+    let second = command_name(command.origin.call, command.kernel.filter(|_| kind == AccessKind::Kernel));
+    let must_wait = format!("{second} (2) must wait for {first} (1)");
     let message = match (conflict.rule, conflict.caveat) {
         (Rule::PollAsSync, _) => format!("a command uses {thing} after an earlier one that was only polled"),
         (Rule::UseWhileMapped, _) => {
@@ -52,29 +73,25 @@ pub fn add_race(
             "call `clWaitForEvents` after the poll, or put the event in the second command's wait list"
                 .to_owned(),
         )
-    } else if second.starts_with("clCommand") {
+    } else if command.origin.call.starts_with("clCommand") {
         (
             "the command buffer's queue is out of order, and no sync point or barrier puts the first before the second",
-            format!("put the sync point of the `{first}` in the wait list of the `{second}`"),
+            format!("{must_wait}: put the sync point of (1) in the wait list of (2)"),
         )
     } else if earlier.stamp.queue() == command.stamp.queue() {
         (
             "the queue is out of order, and no event, barrier or wait of the host puts the first before the second",
-            format!(
-                "put the event of the `{first}` in the wait list of the `{second}`, or a barrier between them"
-            ),
+            format!("{must_wait}: put the event of (1) in the wait list of (2), or a barrier between them"),
         )
     } else {
         (
             "they are on different queues, and no event or wait of the host puts the first before the second",
-            format!(
-                "put the event of the `{first}` in the wait list of the `{second}`, and flush the first queue"
-            ),
+            format!("{must_wait}: put the event of (1) in the wait list of (2), and flush the first queue"),
         )
     };
     let mut finding = Finding::new(conflict.rule, conflict.severity(), message)
-        .site(earlier.origin.site("first", format!("this {} {it}", verb(earlier.effect, earlier.kind))))
-        .site(command.origin.site("second", format!("this {} it, and may run first", verb(effect, kind))))
+        .site(earlier.origin.site("first", format!("{first} {} {it}", verb(earlier.effect, earlier.kind))))
+        .site(command.origin.site("second", format!("{second} {} it, and may run first", verb(effect, kind))))
         .why(why)
         .fix(fix);
     finding.object = allocation.map(Allocation::describe);

@@ -43,7 +43,7 @@ impl Loan {
             }
         };
         finding
-            .site(self.origin.site("lent", self.purpose.label()))
+            .site(self.origin.site("lent", self.purpose.label(self.origin)))
             .site(by.site("freed", label))
             .bytes(host_bytes(shared))
             .why(NOT_WAITED)

@@ -130,6 +130,8 @@ pub(super) struct Argument {
 #[derive(Clone)]
 pub struct Kernel {
     pub signature: Arc<Signature>,
+    /// The same name, in a form that costs a launch nothing to copy.
+    name: &'static str,
     pub(super) arguments: Vec<Argument>,
     /// The value of each that is known. They are kept only for trials.
     pub(super) values: Vec<Option<trial::Argument>>,
@@ -156,6 +158,7 @@ pub struct Given {
 /// All the memory that a launch may use.
 #[derive(Clone)]
 pub struct Reach {
+    pub name: &'static str,
     pub given: SmallVec<[Given; 4]>,
     pub any_usm: SmallVec<[UsmKind; 3]>,
     pub is_opaque: bool,
@@ -164,8 +167,12 @@ pub struct Reach {
 impl Kernel {
     #[inline]
     pub(super) fn reach(&self) -> Reach {
-        let mut reach =
-            Reach { given: SmallVec::new(), any_usm: self.any_usm.clone(), is_opaque: self.is_opaque };
+        let mut reach = Reach {
+            name: self.name,
+            given: SmallVec::new(),
+            any_usm: self.any_usm.clone(),
+            is_opaque: self.is_opaque,
+        };
         let found_in_memory = Parameter {
             passing: Passing::Memory,
             effect: Effect::MayWrite,
@@ -191,7 +198,11 @@ impl Judge {
     /// The current call has made a kernel.
     pub fn kernel_created(&mut self, address: usize, signature: Arc<Signature>) {
         let arguments = vec![Argument::default(); signature.parameters.len()];
+        let name =
+            self.kernel_names.get(&*signature.name).copied().unwrap_or_else(|| signature.name.clone().leak());
+        self.kernel_names.insert(name);
         let kernel = Kernel {
+            name,
             signature,
             arguments,
             values: Vec::new(),
@@ -406,6 +417,7 @@ impl Judge {
     /// A kernel of this command uses what its arguments name.
     #[inline]
     pub(super) fn use_reach(&mut self, command: &mut NewCommand, reach: &Reach, grid: Grid) {
+        command.kernel = Some(reach.name);
         if reach.is_opaque {
             self.run_opaque(command.stamp);
         }

@@ -3,6 +3,7 @@
 use super::Judge;
 use super::allocations::{AllocationId, Sharing};
 use super::commands::NewCommand;
+use super::device_race::command_name;
 use super::filter::Interest;
 use super::freed_in_flight::used_after_storage_freed;
 use super::uses::Use;
@@ -41,14 +42,18 @@ impl Purpose {
         )
     }
 
-    pub fn label(self) -> &'static str {
-        match self {
+    /// The words for the call that lent the memory.
+    pub fn label(self, lent: Origin) -> String {
+        let label = match self {
             Purpose::Source => "this lends the memory to a command that reads it later",
             Purpose::Destination => "this lends the memory to a command that fills it later",
             Purpose::Mapping => "this returns the pointer before the mapping is ready",
             Purpose::Pointee => "the arguments of this native kernel point to the memory",
-            Purpose::Storage(_) | Purpose::Argument { .. } => "this command uses the memory later",
-        }
+            Purpose::Storage(_) | Purpose::Argument { .. } => {
+                return format!("{} uses the memory later", command_name(lent.call, None));
+            }
+        };
+        label.into()
     }
 }
 

@@ -142,6 +142,8 @@ pub struct Judge {
     commands: u64,
     /// The number of the latest call that got a finding.
     last_reported: u64,
+    /// Every name that a kernel has had. They are never freed.
+    kernel_names: FxHashSet<&'static str>,
     /// What the user has been told is unchecked.
     admitted: Vec<&'static str>,
 }
@@ -154,7 +156,7 @@ impl Judge {
         }
         empty!(order flushes handles allocations storage_index mapped host_history occupied undecided loans forgotten_loans completed_early guards watchpoints
             doubtful_reads frames callers callbacks pointers sampling waits pending failures opaque indirect bounds trials fork order_is_unknown
-            has_atomics has_system_svm commands last_reported admitted)
+            has_atomics has_system_svm commands last_reported kernel_names admitted)
     }
 
     fn report(&mut self, finding: Finding) {

@@ -62,7 +62,7 @@ impl Judge {
 
 pub(super) fn only_polled(lent: Origin, purpose: Purpose, polled: Origin) -> Finding {
     Finding::new(Rule::PollAsSync, Severity::Warning, "a result is used after its event was only polled")
-        .site(lent.site("lent", purpose.label()))
+        .site(lent.site("lent", purpose.label(lent)))
         .site(polled.site("polled", "this only asks for the status"))
         .why("`clGetEventInfo` is no synchronisation point, so the result need not be visible yet")
         .fix("call `clWaitForEvents` once the poll succeeds; it returns at once")

@@ -195,8 +195,9 @@ impl Judge {
                 }
                 _ => continue,
             };
-            let finding =
-                finding.site(command.origin.site("used", purpose.label())).bytes(host_bytes(&shared));
+            let finding = finding
+                .site(command.origin.site("used", purpose.label(command.origin)))
+                .bytes(host_bytes(&shared));
             command.findings.push((finding, None));
         }
         self.yield_region(&region, purpose.writes());

@@ -157,7 +157,7 @@ impl Judge {
             let severity = if sure { Severity::Error } else { Severity::Warning };
             let mut finding = Finding::new(Rule::HostPtrUnmappedAccess, severity, message)
                 .site(created)
-                .site(loan.origin.site("lent", loan.purpose.label()))
+                .site(loan.origin.site("lent", loan.purpose.label(loan.origin)))
                 .why(NOT_WAITED)
                 .fix(MAP_FIRST);
             finding.notes.extend((!sure).then(|| ASSUMED_WRITE.to_owned()));

@@ -104,7 +104,7 @@ function drawMissing(pen, entry, first, second) {
   const [x, y] = visible.reduce((best, next) => (offCentre(next) < offCentre(best) ? next : best), visible[visible.length >> 1]);
   // The label lies on the arrow. On a short one it would hide it, so there it only touches it.
   const half = 4 * entry.missing.length + 4;
-  const shift = Math.abs(right - left) > 4 * half ? 0 : x + 2 * half > edge ? -half : half;
+  const shift = Math.abs(right - left) > 2 * half + 24 ? 0 : x + 2 * half > edge ? -half : half;
   pill(pen, entry.missing, clamp(x + shift, GUTTER + half, edge - half), y - (from[1] === to[1] ? 8 : 0), entry.level);
 }
 
