@@ -66,6 +66,21 @@ static double chain(const cl_mem *buffers, int used, int count, int round) {
 
 double c_launch(int count, int round) { return chain(&tiny, 1, count, round); }
 
+/* Like `c_launch`, with a local size, which spares some drivers the work of choosing one. */
+double c_launch_stated(int count, int round) {
+    set_warp(queue, set, tiny, round);
+    OK(clFinish(queue));
+    double start = now();
+    for (int i = 0; i < count; i++) {
+        ARG(add, 0, tiny);
+        ARG(add, 1, i);
+        OK(clEnqueueNDRangeKernel(queue, add, 1, NULL, &WARP, &WARP, 0, NULL, NULL));
+    }
+    OK(clFinish(queue));
+    double end = now();
+    return checked(start, end, warp_differs(tiny, round + sum_for_first(1, count)));
+}
+
 static cl_mem *live;
 static int live_count;
 
@@ -124,6 +139,31 @@ double c_round_trip(int count, int round) {
     round_trip_finish(count);
     double end = now();
     return checked(start, end, warp_differs(tiny, round + count));
+}
+
+/* Each trip writes ordinary memory, adds 1 to every element, and reads it back. Only the read blocks. */
+double c_trip(size_t ints, int count, int round) {
+    static cl_mem buffer;
+    static int *data;
+    static size_t held;
+    size_t bytes = ints * sizeof(int);
+    if (held != ints) {
+        if (buffer) OK(clReleaseMemObject(buffer));
+        free(data);
+        buffer = new_buffer(&rig, CL_MEM_READ_WRITE, bytes, NULL), data = malloc(bytes), held = ints;
+    }
+    for (size_t i = 0; i < ints; i++) data[i] = round;
+    int amount = 1;
+    ARG(add, 0, buffer);
+    ARG(add, 1, amount);
+    double start = now();
+    for (int i = 0; i < count; i++) {
+        OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
+        OK(clEnqueueNDRangeKernel(queue, add, 1, NULL, &ints, NULL, 0, NULL, NULL));
+        OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL));
+    }
+    double end = now();
+    return checked(start, end, all_equal(data, ints, round + count));
 }
 
 double c_temporary(int count, int round) {

@@ -27,8 +27,8 @@ fn add_in_turn(add: &Add, buffers: &mut [Buffer<i32>], count: usize) -> Result<(
 }
 
 impl Library {
-    pub fn open() -> Result<Self> {
-        let gpu = Context::new()?;
+    pub fn open(share_host_memory: bool) -> Result<Self> {
+        let gpu = Context::builder().share_host_memory(share_host_memory).open()?;
         let program = gpu.build(plain_c::kernels())?;
         // SAFETY: in each kernel, a work item uses its own element of each buffer.
         let (add, set, copy) =
@@ -84,6 +84,39 @@ impl Library {
             };
             let time = timed(|| pollster::block_on(trips))?;
             ensure_all(&buffer.to_vec()?, round + count as i32).map(|()| time)
+        })
+    }
+
+    /// Each trip writes `len` elements of ordinary memory, adds 1 to each, and reads them back.
+    pub fn trip(&self, len: usize, count: usize) -> Result<Side<'_>> {
+        let (mut buffer, mut data) = (self.gpu.buffer(len)?, vec![0; len]);
+        Ok(Box::new(move |round| {
+            data.fill(round);
+            let time = timed(|| {
+                for _ in 0..count {
+                    buffer.write_from(&data)?;
+                    self.add.launch(len, (&mut buffer, 1))?;
+                    buffer.read_into(&mut data)?;
+                }
+                Ok(())
+            })?;
+            ensure_all(&data, round + count as i32).map(|()| time)
+        }))
+    }
+
+    /// Like `trip`, but each one gives its vector away, and gets a new buffer and a new vector.
+    pub fn fresh_trip(&self, len: usize, count: usize) -> Side<'_> {
+        Box::new(move |round| {
+            let mut data = vec![round; len];
+            let time = timed(|| {
+                for _ in 0..count {
+                    let mut buffer = self.gpu.upload(std::mem::take(&mut data))?;
+                    self.add.launch(len, (&mut buffer, 1))?;
+                    data = buffer.to_vec()?;
+                }
+                Ok(())
+            })?;
+            ensure_all(&data, round + count as i32).map(|()| time)
         })
     }
 

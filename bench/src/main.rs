@@ -6,6 +6,7 @@ mod library;
 mod measure;
 mod peers;
 mod plain_c;
+mod plot;
 mod report;
 mod rows;
 mod work;
@@ -14,9 +15,11 @@ use anyhow::{Context, Result};
 use checker::Checker;
 use clap::{Parser, builder::PossibleValuesParser};
 use report::{Figure, Row};
-use rows::{Contenders, ROWS};
+use rows::{Contenders, Plan};
 use serde_json::json;
 use std::{fs::File, num::NonZero, path::PathBuf};
+
+const GROUPS: [&str; 4] = ["curve", "host", "check", "check-short"];
 
 /// Measures the clinch library against plain C. CLINCH_DEVICE chooses the device.
 #[derive(Parser)]
@@ -27,8 +30,17 @@ struct Options {
     /// Timed rounds of each row
     #[arg(long, default_value = "15")]
     rounds: NonZero<usize>,
-    /// Run only these rows
-    #[arg(value_parser = PossibleValuesParser::new(ROWS.map(|row| row.0).into_iter().chain(["host", "check", "check-short"])))]
+    /// Stage transfers as for a discrete GPU, even on a device that shares the host's memory
+    #[arg(long)]
+    staged: bool,
+    /// Measure nothing, but draw speedup against size in this file, from the results given with --from
+    #[arg(long, value_name = "SVG", requires = "from")]
+    plot: Option<PathBuf>,
+    /// Results that --json has written, one file for each line of the plot
+    #[arg(long, value_name = "FILE", requires = "plot")]
+    from: Vec<PathBuf>,
+    /// Run only these rows. `curve` is the trips of every size
+    #[arg(value_parser = PossibleValuesParser::new(Plan::rows().map(|row| row.name).chain(GROUPS.map(String::from))))]
     rows: Vec<String>,
     /// Be the program whose time under the checker is measured
     #[arg(long, hide = true)]
@@ -52,19 +64,25 @@ fn main() -> Result<()> {
     if options.unit_test {
         std::process::exit(plain_c::unit_test());
     }
+    if let Some(svg) = &options.plot {
+        return plot::write(svg, &options.from);
+    }
     let create =
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = options.json.as_ref().map(create).transpose()?;
     let chosen = |name: &str| options.rows.is_empty() || options.rows.iter().any(|row| row == name);
     // NVIDIA's loader cuts OCL_ICD_FILENAMES short in place, and children would find fewer drivers.
     let environment = std::env::vars_os().collect();
-    let (contenders, rounds) = (Contenders::open()?, options.rounds.get());
+    let (contenders, rounds) = (Contenders::open(!options.staged)?, options.rounds.get());
     let device = contenders.library.gpu.device();
     println!("{device}, driver {}; medians of {rounds} rounds\n{}", device.driver_version(), Row::HEADING);
 
     let mut rows = Vec::new();
-    for row in ROWS.into_iter().filter(|row| chosen(row.0)) {
-        let row = contenders.run(row, rounds).with_context(|| format!("in the row {}", row.0))?;
+    let is_chosen = |plan: &Plan| chosen(&plan.name) || plan.trip_bytes.is_some() && chosen("curve");
+    let mut plans: Vec<_> = Plan::rows().chain(Plan::rest_of_curve()).filter(is_chosen).collect();
+    plans.sort_by_key(|plan| plan.trip_bytes);
+    for plan in plans {
+        let row = contenders.run(&plan, rounds).with_context(|| format!("in the row {}", plan.name))?;
         println!("{row}");
         rows.push(row.to_json());
     }

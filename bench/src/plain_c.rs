@@ -19,9 +19,11 @@ unsafe extern "C" {
 unsafe extern "C" {
     pub safe fn c_keep_buffers(count: c_int);
     pub safe fn c_launch(count: c_int, round: c_int) -> f64;
+    pub safe fn c_launch_stated(count: c_int, round: c_int) -> f64;
     pub safe fn c_launch_among_buffers(count: c_int, round: c_int) -> f64;
     pub safe fn c_launch_on_threads(threads: c_int, count: c_int, round: c_int) -> f64;
     pub safe fn c_round_trip(count: c_int, round: c_int) -> f64;
+    pub safe fn c_trip(len: usize, count: c_int, round: c_int) -> f64;
     pub safe fn c_temporary(count: c_int, round: c_int) -> f64;
     pub safe fn c_upload(count: c_int, round: c_int) -> f64;
     pub safe fn c_download(count: c_int, round: c_int) -> f64;

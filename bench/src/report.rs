@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use std::fmt;
 
 pub struct Row {
-    pub name: &'static str,
+    pub name: String,
     pub target: Option<f64>,
-    /// C, clinch, then any peers.
+    /// The size, if the row is a point of the curve of trips.
+    pub trip_bytes: Option<usize>,
+    /// The baseline, which for most rows is C, then clinch, then any peers.
     pub times: Vec<(String, Samples)>,
 }
 
@@ -19,7 +21,7 @@ pub struct Figure {
 }
 
 impl Row {
-    pub const HEADING: &str = "row                              C      clinch  speedup     quartiles  target";
+    pub const HEADING: &str = "row                       baseline      clinch  speedup     quartiles  target";
 
     /// The other side's median time over ours.
     fn speedup_over(&self, other: &Samples) -> f64 {
@@ -44,6 +46,8 @@ impl Row {
             "speedup": self.speedup(),
             "spread": self.spread(),
             "target": self.target,
+            "trip_bytes": self.trip_bytes,
+            "baseline": self.times[0].0,
             "c_seconds": self.times[0].1.median(),
             "clinch_seconds": self.times[1].1.median(),
             "peers": peers.collect::<Vec<_>>(),

@@ -55,7 +55,7 @@ pub struct Counters {
 pub struct Timing {
     /// The kernel's name, or `upload`, `download`, `copy`, `fill`, `map` or `unmap`.
     pub name: String,
-    /// The lane that it ran on.
+    /// The lane that it ran on. Transfers are listed under `upload` and `download`, whichever lane carried them.
     pub lane: String,
     /// When it started, on the device's clock.
     pub start: Duration,

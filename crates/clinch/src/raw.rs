@@ -93,6 +93,7 @@ impl Drop for Return<'_> {
         if let Err(error) = without_waiting(|| core.submit(self.uses, 0, marker)) {
             core.ledger.lose(error);
         }
+        core.compute.set_lent(false);
     }
 }
 
@@ -142,6 +143,7 @@ impl Context {
             device: core.device.id.raw.0,
             queue: core.compute.raw_queue(),
         };
+        core.compute.set_lent(true);
         let returned =
             Return { context: self, uses: &uses, memory: memory.iter().flatten().cloned().collect() };
         let raw: Vec<_> =

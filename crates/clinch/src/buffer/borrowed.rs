@@ -17,6 +17,8 @@ use std::{
 /// Transfers of slices that stay borrowed until the scope ends, from [`Context::scope`].
 pub struct Scope<'env> {
     transfers: Mutex<Vec<Arc<Command>>>,
+    /// Whether it has one transfer, for which its caller waits at once.
+    is_blocking: bool,
     borrows: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
@@ -38,14 +40,22 @@ impl Context {
     /// # Ok::<(), clinch::Error>(())
     /// ```
     pub fn scope<'env, R>(&self, work: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
-        let mut scope = Scope { transfers: Mutex::default(), borrows: PhantomData };
-        let result = work(&scope)?;
-        scope.wait();
-        scope.transfers.get_mut().iter().try_for_each(|transfer| transfer.report()).map(|()| result)
+        Scope::run(false, work)
+    }
+
+    pub(super) fn blocking_scope<'env>(&self, work: impl FnOnce(&Scope<'env>) -> Result<()>) -> Result<()> {
+        Scope::run(true, work)
     }
 }
 
 impl<'env> Scope<'env> {
+    fn run<R>(is_blocking: bool, work: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        let mut scope = Scope { transfers: Mutex::default(), is_blocking, borrows: PhantomData };
+        let result = work(&scope)?;
+        scope.wait();
+        scope.transfers.get_mut().iter().try_for_each(|transfer| transfer.report()).map(|()| result)
+    }
+
     /// Starts uploading `data`, which must have the target's length.
     pub fn write<T: Element>(&self, target: &mut DeviceSlice<T>, data: &'env [T]) -> Result<()> {
         self.upload(target.side(), data)
@@ -73,7 +83,11 @@ impl<'env> Scope<'env> {
 
     fn start(&self, access: Use<'_>, shape: Shape, host: HostSpan) -> Result<()> {
         let core = &access.object.context.core;
-        let start = || core.transfer(access, shape, host, Owner::Caller);
+        if self.is_blocking && core.is_worth_copying(host) {
+            return core.transfer_copy(access, shape, host);
+        }
+        let owner = if self.is_blocking { Owner::BlockedCaller } else { Owner::Caller };
+        let start = || core.transfer(access, shape, host, owner);
         // Nothing in there should unwind. If it does, the transfer may have started, and the borrow must outlast it.
         let transfer = panic::catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(|panic| {
             self.transfers.lock().extend(core.scheduler.outstanding());

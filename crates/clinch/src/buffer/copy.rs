@@ -73,6 +73,6 @@ impl<T: Element> DeviceSlice<T> {
 
     fn compute(&self, uses: &[Use<'_>], operation: Operation) -> Result<Pending<()>> {
         let core = &self.context().core;
-        Ok(self.pending(core.submit(uses, 0, Work::device(&core.compute, operation))?))
+        Ok(self.pending(core.submit(uses, 0, Work::placed(core.for_copy(&self.window.object), operation))?))
     }
 }

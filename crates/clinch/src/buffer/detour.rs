@@ -59,7 +59,7 @@ fn copy(
         (Some(from), Some(to)) if !target.bytes.is_empty() => {
             let operation = operation((from.clone(), source.bytes.start), (to.clone(), target.bytes.start));
             let written = if covers { target.overwritten() } else { target.updated() };
-            core.submit(&[source.read(), written], 0, Work::device(&core.compute, operation))?
+            core.submit(&[source.read(), written], 0, Work::placed(core.for_copy(target.object), operation))?
         }
         _ => Command::done(),
     };

@@ -62,10 +62,10 @@ impl Context {
     /// A buffer of `len` elements that read as zeros. They are really zeroed only where nothing else sets them
     /// first.
     pub fn buffer<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
-        self.buffer_for(len, &self.core.compute)
+        self.buffer_for(len, self.core.only_lane())
     }
 
-    fn buffer_for<T: Element>(&self, len: usize, lane: &Arc<Lane>) -> Result<Buffer<T>> {
+    fn buffer_for<T: Element>(&self, len: usize, lane: Option<&Arc<Lane>>) -> Result<Buffer<T>> {
         Object::pooled(self, byte_len::<T>(len)?, lane).map(Buffer::of)
     }
 
@@ -102,9 +102,7 @@ impl Context {
     #[allow(clippy::type_complexity, reason = "it is the pair of `upload_returning`")]
     fn start_upload<H: HostSource>(&self, data: H) -> Result<(Buffer<H::Item>, Pending<H>), Refused<H>> {
         let lent = Lent::source(data);
-        match byte_len::<H::Item>(1)
-            .and_then(|size| self.buffer_for(lent.span.len() / size, &self.core.upload))
-        {
+        match byte_len::<H::Item>(1).and_then(|size| self.buffer_for(lent.span.len() / size, None)) {
             Ok(buffer) => buffer.side().upload(lent).map(|returned| (buffer, returned)),
             Err(error) => Err(lent.refuse(error)),
         }
@@ -119,7 +117,7 @@ impl Context {
     /// without holding the caller.
     pub fn import<S: Readable + ?Sized>(&self, source: &S) -> Result<Buffer<S::Item>> {
         let region = source.region();
-        let mut buffer = self.buffer_for(region.bytes.len() / size_of::<S::Item>(), &self.core.upload)?;
+        let mut buffer = self.buffer_for(region.bytes.len() / size_of::<S::Item>(), None)?;
         if region.object.context == *self {
             buffer.copy_from(source)?;
         } else {

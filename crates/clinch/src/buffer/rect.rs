@@ -123,7 +123,12 @@ impl<T: Element> DeviceSlice<T> {
             from.size.iter().product()
         };
         let copy = self.realigned(from)?;
-        copy.as_deref().unwrap_or(self).transfer_rect(from, Lent::fresh(len)?, Rect::whole(from.size), false)
+        copy.as_deref().unwrap_or(self).transfer_rect(
+            from,
+            Lent::fresh(len, self.context())?,
+            Rect::whole(from.size),
+            false,
+        )
     }
 
     /// Downloads the rectangle `from` to the rectangle `to` of `target`. The future gives `target` back.

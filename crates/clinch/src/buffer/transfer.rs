@@ -4,7 +4,7 @@ use super::DeviceSlice;
 use crate::{
     Attempt, Element, Error, HostSource, HostTarget, Image, Layering, Pending, Pixel, Refused, Result,
     driver::Shape,
-    memory::{Lent, Operand, Region, SMALL_TRANSFER},
+    memory::{Lent, Operand, Region},
 };
 
 /// The device's side of a transfer.
@@ -37,7 +37,7 @@ impl<'a> Side<'a> {
     }
 
     pub(super) fn download<T: Element>(&self) -> Result<Pending<Vec<T>>> {
-        self.download_into(Lent::fresh(self.bytes() / size_of::<T>())?)
+        self.download_into(Lent::fresh(self.bytes() / size_of::<T>(), &self.region.object.context)?)
     }
 }
 
@@ -75,10 +75,7 @@ macro_rules! transfers {
 
             /// Uploads a slice of this length. A small one is copied, and for a large one the call blocks.
             pub fn write_from(&mut self, data: &[T]) -> Result<()> {
-                if size_of_val(data) <= SMALL_TRANSFER {
-                    return self.write(data.to_vec()).map(drop);
-                }
-                self.context().scope(|scope| scope.upload(self.side(), data))
+                self.context().blocking_scope(|scope| scope.upload(self.side(), data))
             }
 
             /// Downloads the elements into a new vector. It returns at once.
@@ -119,11 +116,7 @@ macro_rules! transfers {
 
             /// Downloads into a slice of this length, and blocks until it is there.
             pub fn read_into(&self, data: &mut [T]) -> Result<()> {
-                Error::unless_equal(self.len(), data.len())?;
-                if size_of_val(data) <= SMALL_TRANSFER {
-                    return self.to_vec().map(|elements| data.copy_from_slice(&elements));
-                }
-                self.context().scope(|scope| scope.download(self.side(), data))
+                self.context().blocking_scope(|scope| scope.download(self.side(), data))
             }
 
             /// Holds every later command on this memory back until `event` is done: a [`Gate`](crate::Gate), a host

@@ -91,7 +91,8 @@ impl ContextBuilder {
     }
 
     /// How many bytes of dropped buffers are kept for reuse, and how many of pinned memory. The default is a
-    /// quarter of the device's memory, up to 2 GiB.
+    /// quarter of the device's memory, up to 2 GiB. As many bytes of uploaded vectors, up to 256 MiB, are kept for
+    /// downloads to fill.
     pub fn pool_limit(self, bytes: usize) -> Self {
         Self { pool_limit: Some(bytes), ..self }
     }

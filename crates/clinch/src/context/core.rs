@@ -6,26 +6,33 @@ use crate::{
     driver::{self, Operation, Queue, process},
     image::Samplers,
     kernel::Checker,
-    memory::{Limits, PinnedPool, Pool, Region, Staging, Use},
+    memory::{Limits, Object, PinnedPool, Pool, Region, SpareVectors, Staging, Use},
     meter::Meter,
     program::Cache,
     schedule::{
-        self, Budget, Caller, Command, Dependencies, Dependency, Lane, Ledger, Scheduler, SubmitGuard,
-        SubmitLock, Ticket, Work,
+        self, Budget, Caller, Command, Dependencies, Dependency, Lane, Ledger, Placement, Scheduler,
+        SideLanes, SubmitGuard, SubmitLock, Ticket, Work,
     },
     sync::Mutex,
 };
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 pub(crate) struct Core {
     pub(crate) device: Device,
     pub(crate) shares_memory: bool,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) scheduler: Arc<Scheduler>,
-    pub(crate) upload: Arc<Lane>,
     pub(crate) compute: Arc<Lane>,
-    pub(crate) download: Arc<Lane>,
+    pub(crate) uploads: Arc<SideLanes>,
+    pub(crate) downloads: Arc<SideLanes>,
+    copies: Arc<SideLanes>,
+    /// How many compute lanes have been opened for the program, beside the first.
+    pub(super) extra_lanes: AtomicUsize,
     pub(super) spare_lanes: Mutex<Vec<Arc<Lane>>>,
+    pub(crate) vectors: Arc<SpareVectors>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) pinned: Arc<PinnedPool>,
     pub(crate) staging: Arc<Staging>,
@@ -55,29 +62,45 @@ impl Core {
         let reclaimable = Arc::downgrade(&pool);
         let reclaim = Box::new(move || reclaimable.upgrade().into_iter().for_each(|pool| pool.trim_to(0)));
         let scheduler = Arc::new(Scheduler::new(ledger.clone(), device.kind() == DeviceKind::Cpu, reclaim));
-        let lane = |name: &str| scheduler.add_lane(|_| name.into(), Queue::new(&raw, settings.profiling)?);
-        let lanes = || Ok((lane("upload")?, lane("compute")?, lane("download")?));
-        let lanes: Result<_> = lanes();
-        let (upload, compute, download) = lanes.inspect_err(|_| scheduler.close())?;
+        let compute = scheduler.add_lane("compute", true, Queue::new(&raw, settings.profiling)?)?;
 
         Ok(Self {
             shares_memory: device.shares_host_memory() && settings.share_host_memory,
             cache: settings.cache_dir.map(|folder| Cache::new(folder, settings.cache_limit)),
             checker: settings.checked.then(|| Arc::new(Checker::new(&raw, &ledger))),
+            uploads: SideLanes::new("upload", &raw),
+            downloads: SideLanes::new("download", &raw),
+            copies: SideLanes::new("copy", &raw),
+            extra_lanes: AtomicUsize::new(0),
+            vectors: Arc::new(SpareVectors::new(limits.pooled)),
             spare_lanes: Mutex::default(),
             samplers: Samplers::default(),
             zeroing: SubmitLock::default(),
             device,
             ledger,
             scheduler,
-            upload,
             compute,
-            download,
             pool,
             pinned,
             staging,
             raw,
         })
+    }
+
+    /// The compute lane, if the program has asked for no other.
+    pub(crate) fn only_lane(&self) -> Option<&Arc<Lane>> {
+        (self.extra_lanes.load(Relaxed) == 0).then_some(&self.compute)
+    }
+
+    /// The place for a short command on `object`.
+    pub(crate) fn near(&self, object: &Object, otherwise: &Arc<SideLanes>) -> Placement {
+        let likely = object.recent_compute_lane().unwrap_or_else(|| self.compute.clone());
+        Placement::Near { likely, otherwise: otherwise.clone() }
+    }
+
+    /// The place for a fill of `target`, or a copy to it.
+    pub(crate) fn for_copy(&self, target: &Object) -> Placement {
+        self.only_lane().map_or_else(|| self.near(target, &self.copies), |lane| Placement::On(lane.clone()))
     }
 
     /// Submits work that uses these objects and holds `bytes` of host memory. An error means that the objects'
@@ -109,7 +132,7 @@ impl Core {
         operation: &mut Operation,
     ) -> Result<Arc<Command>> {
         let ticket = self.scheduler.admit(0, || Use::waits_for(uses))?;
-        self.order(uses, lane, |after| self.scheduler.submit_on(lane, operation, &mut None, after, ticket))
+        self.order(uses, Some(lane), |after| self.scheduler.submit_on(lane, operation, after, ticket))
             .inspect_err(|_| self.ledger.budget.give_back(ticket))
     }
 
@@ -137,14 +160,17 @@ impl Core {
         ticket: Ticket,
         work: &mut Work,
     ) -> Result<Arc<Command>> {
-        let lane = if let Work::Device { lane, .. } = work { lane } else { &self.compute }.clone();
-        self.order(uses, &lane, |after| {
+        let lane = match work {
+            Work::Device { placement: Placement::On(lane), .. } => Some(lane.clone()),
+            _ => None,
+        };
+        self.order(uses, lane.as_ref(), |after| {
             after.extend(also);
             self.scheduler.submit(work, after, ticket)
         })
     }
 
-    /// Gives `submit` the commands that conflict with the uses, after zeroing what those need on `lane`.
+    /// Gives `submit` the commands that conflict with the uses, after zeroing what those need, on `lane` if there is one.
     ///
     /// No lock is needed from reading the histories to writing them: the caller's borrows keep out every
     /// command that would conflict.
@@ -152,7 +178,7 @@ impl Core {
     fn order(
         &self,
         uses: &[Use<'_>],
-        lane: &Arc<Lane>,
+        lane: Option<&Arc<Lane>>,
         submit: impl FnOnce(&mut Dependencies) -> Result<Arc<Command>>,
     ) -> Result<Arc<Command>> {
         let mut after = Dependencies::new();
@@ -167,7 +193,7 @@ impl Core {
     fn zero_first(
         &self,
         uses: &[Use<'_>],
-        lane: &Arc<Lane>,
+        lane: Option<&Arc<Lane>>,
         after: &mut Dependencies,
     ) -> Result<Option<SubmitGuard<'_, ()>>> {
         let turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
@@ -176,14 +202,16 @@ impl Core {
         gather(uses, after).map(|_| turn)
     }
 
-    fn zero(&self, access: &Use<'_>, lane: &Arc<Lane>) -> Result<()> {
+    fn zero(&self, access: &Use<'_>, lane: Option<&Arc<Lane>>) -> Result<()> {
         for (operation, bytes) in access.object.zeroing_for(access)? {
             let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());
             fill.gather(&mut after)?;
             // Zeros must not make an object whose last write failed look sound.
             access.object.inherit_failure(&mut after);
+            let placement =
+                lane.map_or_else(|| self.for_copy(access.object), |lane| Placement::On(lane.clone()));
             fill.record(&self.scheduler.submit(
-                &mut Work::device(lane, operation),
+                &mut Work::placed(placement, operation),
                 &mut after,
                 Ticket::default(),
             )?);
@@ -200,13 +228,15 @@ impl Drop for Core {
     fn drop(&mut self) {
         let (scheduler, pinned) = (self.scheduler.clone(), self.pinned.clone());
         if process::ensure_usable().is_err() {
-            return std::mem::forget((scheduler, pinned));
+            return std::mem::forget((scheduler, pinned, self.cache.take()));
         }
+        let cache = self.cache.take();
         let samplers = std::mem::take(&mut self.samplers);
         let close = move || {
             scheduler.close();
             pinned.close();
             drop(samplers);
+            cache.iter().for_each(|cache| cache.stores.finish());
         };
         // The work in flight may be waiting for this very thread.
         if Caller::current() != Caller::Program

@@ -2,7 +2,10 @@
 
 use super::Context;
 use crate::{Result, driver::Queue, schedule};
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+/// A dropped lane may still have work, which its next user would wait for. It is reused only if this many are spare.
+const MOST_BUSY_SPARES: usize = 16;
 
 /// A compute lane of its own. Kernels on different lanes can run side by side, if their buffers allow it.
 ///
@@ -51,10 +54,18 @@ impl Context {
     /// Another compute lane, for [`Kernel::on`](crate::Kernel::on).
     pub fn lane(&self) -> Result<Lane> {
         let core = &self.core;
-        let spare = core.spare_lanes.lock().pop();
+        let mut spares = core.spare_lanes.lock();
+        let idle = spares.iter().rposition(|lane| lane.is_idle());
+        let spare =
+            idle.or((spares.len() >= MOST_BUSY_SPARES).then_some(0)).map(|index| spares.remove(index));
+        drop(spares);
         let new = || {
             let queue = Queue::new(&core.raw, core.ledger.meter.is_profiling())?;
-            core.scheduler.add_lane(|index| format!("compute {}", index - 1), queue)
+            core.scheduler.add_lane(
+                &format!("compute {}", core.extra_lanes.fetch_add(1, Relaxed) + 2),
+                true,
+                queue,
+            )
         };
         Ok(Lane(Arc::new(Lease { lane: spare.map_or_else(new, Ok)?, context: self.clone() })))
     }

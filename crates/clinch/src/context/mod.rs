@@ -18,7 +18,8 @@ use std::{future::poll_fn, sync::Arc};
 /// An open device, with its lanes and pools.
 ///
 /// Clones are handles to the same context, and so are its buffers, images, mirrors, programs, kernels, lanes and
-/// gates. Dropping the last handle waits for the work in flight. No other drop blocks.
+/// gates. Dropping the last handle waits for the work in flight, and for programs that are still being stored in
+/// the cache. No other drop blocks.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) core: Arc<Core>,
@@ -167,11 +168,12 @@ impl Context {
         without_waiting(|| call(data)).map(Attempt::Accepted)
     }
 
-    /// Gives the pools' memory back to the driver.
+    /// Gives the pools' memory back to the driver and the allocator.
     pub fn trim(&self) {
         if !process::is_forked() {
             self.core.pool.trim_to(0);
             self.core.pinned.trim_to(0);
+            self.core.vectors.clear();
         }
     }
 

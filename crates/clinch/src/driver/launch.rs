@@ -74,10 +74,15 @@ struct Instance {
     arguments: Vec<Option<u64>>,
 }
 
+/// Has a cache line to itself, so that threads which launch on neighbouring lanes do not contend.
+#[derive(Default)]
+#[repr(align(128))]
+struct LaneSlot(Mutex<Option<Instance>>);
+
 /// Driver objects for one kernel. Arguments are state of the object, so lanes that shared one would take turns.
 pub(crate) struct Instances {
     name: String,
-    by_lane: [Mutex<Option<Instance>>; 16],
+    by_lane: [LaneSlot; 16],
     program: Arc<Program>,
 }
 
@@ -109,7 +114,7 @@ impl Launch {
     #[inline]
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
         let Instances { name, by_lane, program } = &*self.kernel;
-        let mut place = by_lane[self.lane % by_lane.len()].lock();
+        let mut place = by_lane[self.lane % by_lane.len()].0.lock();
         let copy = slot.queue.program_copy();
         let Instance { kernel, arguments, .. } = match &mut *place {
             Some(instance) if instance.copy == copy => instance,

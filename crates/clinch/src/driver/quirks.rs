@@ -33,6 +33,8 @@ pub(crate) struct Quirks {
     pub(crate) copies_1d_arrays_only_to_images: bool,
     /// Its own cache of programs notices every change in an included file.
     pub(crate) tracks_includes: bool,
+    /// It compiles every kernel for any grid when it is asked for a program's binary, and locks the program meanwhile.
+    pub(crate) makes_binaries_slowly: bool,
     /// A linked program has no information about arguments unless the linker is asked too, which is not standard.
     pub(crate) links_without_argument_info: bool,
     /// It is known to compute work-item ids beyond 32 bits correctly.
@@ -65,6 +67,7 @@ impl Quirks {
             has_narrow_offsets: nvidia,
             copies_1d_arrays_only_to_images: nvidia,
             tracks_includes: pocl.is_some(),
+            makes_binaries_slowly: pocl.is_some(),
             links_without_argument_info: pocl.is_some(),
             has_wide_ids: device.address_bits == 64 && (nvidia || intel_cpu || pocl.is_some() && on_cpu),
             counts_items_in_32_bits: rusticl,

@@ -200,7 +200,7 @@ impl<P: Pixel, const D: usize, L: Layering> Image<P, D, L> {
     /// Downloads `size` pixels from `origin` into a new vector.
     pub fn download_rect(&self, origin: [usize; D], size: [usize; D]) -> Result<Pending<Vec<P>>> {
         let shape = self.shape(origin, size)?;
-        Lent::fresh(size.iter().product())?.transfer(self.pixels().read(), shape)
+        Lent::fresh(size.iter().product(), self.context())?.transfer(self.pixels().read(), shape)
     }
 
     fn shape(&self, origin: [usize; D], size: [usize; D]) -> Result<Shape> {

@@ -28,7 +28,7 @@ impl Steps<'_> {
     }
 
     pub(super) fn temporary(&self, bytes: usize) -> Result<Arc<Object>> {
-        Object::pooled(self.context, bytes, self.lane)
+        Object::pooled(self.context, bytes, Some(self.lane))
     }
 
     /// Copies the first `bytes` of one region to the start of another. `None` if there are none.

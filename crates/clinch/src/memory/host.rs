@@ -1,8 +1,9 @@
 //! Host memory that a command can own while it is in flight.
 
+use super::vectors::{LARGE_VECTOR, SpareVectors};
 use crate::{
-    Error, Refused, Result,
-    driver::HostSpan,
+    Context, Error, Refused, Result,
+    driver::{HostSpan, process},
     pending::Slot,
     schedule::{Payload, Scheduler},
     sync::Mutex,
@@ -118,13 +119,17 @@ struct Share<H: HostSource> {
     slot: Option<Slot<H>>,
     /// Drops the owner, if that must not happen while commands are being completed.
     scheduler: Option<Arc<Scheduler>>,
+    /// Gets the owner, if that may be a vector worth keeping.
+    vectors: Option<Arc<SpareVectors>>,
 }
 
 impl<H: HostSource> Drop for Share<H> {
     fn drop(&mut self) {
-        if let (Some(owner), Some(scheduler)) = (self.slot.take().and_then(Arc::into_inner), &self.scheduler)
-        {
-            scheduler.dispose_of(owner);
+        let Some(mut slot) = self.slot.take().and_then(Arc::into_inner) else { return };
+        if let Some(scheduler) = &self.scheduler {
+            scheduler.dispose_of(slot);
+        } else if let (Some(vectors), Some(owner)) = (&self.vectors, slot.get_mut().take()) {
+            vectors.keep::<H::Item>(Box::new(owner));
         }
     }
 }
@@ -147,10 +152,11 @@ impl<H: HostSource> Lent<H> {
 
     /// The future's share of the owner, and the command's. The future takes the owner back only after the payload has
     /// been called.
-    pub(super) fn share(self, scheduler: &Arc<Scheduler>) -> (Slot<H>, Payload) {
-        let Self { slot, filled, .. } = self;
+    pub(super) fn share(self, scheduler: &Arc<Scheduler>, vectors: &Arc<SpareVectors>) -> (Slot<H>, Payload) {
+        let Self { slot, filled, span } = self;
+        let vectors = (span.len() >= LARGE_VECTOR).then(|| vectors.clone());
         let scheduler = has_foreign_destructor::<H>().then(|| scheduler.clone());
-        let share = Share { slot: Some(slot.clone()), scheduler };
+        let share = Share { slot: Some(slot.clone()), scheduler, vectors };
         let payload = move || {
             let share = share;
             if let Some(mut owner) = share.slot.as_ref().map(|slot| slot.lock()) {
@@ -188,9 +194,9 @@ impl<H: HostTarget> Lent<H> {
 
 impl<T: Element> Lent<Vec<T>> {
     /// A vector for a download that writes all of the span. It is not cleared first: that would hold the caller.
-    pub(crate) fn fresh(len: usize) -> Result<Self> {
-        let mut vector = Vec::new();
-        vector.try_reserve_exact(len).map_err(|error| Error::host(format!("{error}; download in pieces")))?;
+    pub(crate) fn fresh(len: usize, context: &Context) -> Result<Self> {
+        process::ensure_usable()?;
+        let vector = context.core.vectors.take(len)?;
         let bytes = |vector: &mut Vec<T>| (vector.as_mut_ptr().cast(), len * size_of::<T>());
         // SAFETY: the spare capacity is the vector's own, and it grows only after the download has succeeded.
         Ok(unsafe { Self::new(vector, bytes, move |vector| vector.set_len(len)) })

@@ -4,7 +4,7 @@ use super::{Object, Region, Use};
 use crate::{
     Result,
     driver::{MapMode, Mapped, Memory, Operation, process},
-    schedule::{Command, Dependency, Ticket, Work, without_waiting},
+    schedule::{Command, Dependency, Placement, Ticket, Work, without_waiting},
 };
 use smallvec::smallvec;
 use std::sync::{Arc, OnceLock};
@@ -35,7 +35,8 @@ impl Mapping {
         let map = Operation::Map { memory: memory.clone(), bytes, mode, address: address.clone() };
         // A caller either waits for the map, or has seen room for it.
         let bytes = Self::host_bytes(region);
-        let command = without_waiting(|| core.submit(&[access], bytes, Work::device(&core.download, map)))?;
+        let work = Work::placed(Placement::Beside(core.downloads.clone()), map);
+        let command = without_waiting(|| core.submit(&[access], bytes, work))?;
         if !core.shares_memory && mode != MapMode::Overwrite {
             core.ledger.meter.downloaded.add(len);
         }
@@ -70,7 +71,7 @@ impl Mapping {
             // rusticl refuses to unmap an address whose map has not run yet, so the unmap waits on the host.
             after.command = core.scheduler.hold(Work::Join, smallvec![after.clone()], Ticket::default());
         }
-        let work = Work::device(&core.download, unmap);
+        let work = Work::placed(Placement::Beside(core.downloads.clone()), unmap);
         match without_waiting(|| core.submit_after(&[access], Some(after), 0, work)) {
             Ok(_) if !core.shares_memory && self.writes() => core.ledger.meter.uploaded.add(self.len),
             // A drop cannot return the error, and any later use of the still mapped buffer would be undefined.

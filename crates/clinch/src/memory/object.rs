@@ -59,7 +59,7 @@ impl Object {
         Arc::new(Self { memory, size, kind, state, context: context.clone() })
     }
 
-    pub(crate) fn pooled(context: &Context, size: usize, lane: &Arc<Lane>) -> Result<Arc<Self>> {
+    pub(crate) fn pooled(context: &Context, size: usize, lane: Option<&Arc<Lane>>) -> Result<Arc<Self>> {
         context.core.ledger.ensure_usable()?;
         if size == 0 {
             return Ok(Self::new(context, None, 0, Kind::Buffer, History::default()));
@@ -156,6 +156,10 @@ impl Object {
         };
         state.parts = ranges.into_iter().map(part).collect::<Result<_>>()?;
         Ok(state.parts.iter().map(|(_, part)| part.clone()).collect())
+    }
+
+    pub(crate) fn recent_compute_lane(&self) -> Option<Arc<Lane>> {
+        self.state.lock().history.recent_compute_lane().cloned()
     }
 
     pub(super) fn add_map(&self, mapping: Arc<Mapping>) {

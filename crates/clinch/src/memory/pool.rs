@@ -103,13 +103,14 @@ impl Pool {
         self.state.lock().shelves.bytes() as u64
     }
 
-    /// A block whose first command will probably be on `lane`, and its size. Its history keeps any other lane
-    /// right too, at the cost of a wait.
-    pub(super) fn take(&self, bytes: usize, lane: &Arc<Lane>) -> Result<(Block, usize)> {
+    /// A block and its size. It is idle, unless `lane` says where the kernels that use it will run. Its history keeps
+    /// any other lane right too.
+    pub(super) fn take(&self, bytes: usize, lane: Option<&Arc<Lane>>) -> Result<(Block, usize)> {
         let size = size_class(bytes).min(self.limits.largest).max(bytes);
         let mut state = self.state.lock();
         let reused = state.shelves.take(size, Block::is_idle);
-        let reused = reused.or_else(|| state.shelves.take(size, |block| block.is_free_for(lane)));
+        let reused = reused
+            .or_else(|| lane.and_then(|lane| state.shelves.take(size, |block| block.is_free_for(lane))));
         drop(state);
         if let Some(Block { memory, history }) = reused {
             self.ledger.meter.pool_hits.add(1);

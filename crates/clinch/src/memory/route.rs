@@ -1,21 +1,34 @@
 //! Choosing how a transfer travels.
 
-use super::{HostSource, Lent, Region, Use};
+use super::{
+    HostSource, Lent, Region, Use, parallel_copy, pinned::PinnedBlock, staging::Helper, vectors::SpareVectors,
+};
 use crate::{
     Error, Pending, Refused, Result,
     context::Core,
     driver::{Direction, HostSpan, Operation, Shape, Transfer},
-    schedule::{Command, Dependency, Payload, STAGING, Scheduler, Work},
+    schedule::{Command, Dependency, Payload, Placement, STAGING, Scheduler, Work},
 };
 use std::sync::Arc;
 
 /// Up to this size, copying on the spot costs less than waking a staging thread.
-pub(crate) const SMALL_TRANSFER: usize = 256 << 10;
+const SMALL_TRANSFER: usize = 256 << 10;
+/// Up to this size, a caller that blocks anyway copies through one pinned block. Above it, overlapping the copying
+/// with the transfer gains more than the commands for the chunks cost.
+const MEDIUM_TRANSFER: usize = 4 << 20;
 
 pub(crate) enum Owner {
     Command(Payload),
     /// The caller waits for the command, and needs its memory back then even if the context is lost.
     Caller,
+    /// Such a caller that has nothing else to do, and so carries out a share of the transfer itself.
+    BlockedCaller,
+}
+
+impl Use<'_> {
+    fn direction(&self) -> Direction {
+        if self.writes { Direction::Up } else { Direction::Down }
+    }
 }
 
 impl Core {
@@ -34,38 +47,78 @@ impl Core {
         let Some(memory) = access.object.memory().filter(|_| host.len() > 0).cloned() else {
             return Ok(Command::done());
         };
-        let (direction, lane) = match access.writes {
-            true => (Direction::Up, &self.upload),
-            false => (Direction::Down, &self.download),
-        };
-        let transfer = Transfer { direction, memory, shape, host };
+        let transfer = Transfer { direction: access.direction(), memory, shape, host };
         let direct = self.reaches_directly(host);
         let small = host.len() <= SMALL_TRANSFER && transfer.bytes() == host.len();
-        let on_lane = |transfer, payload| Work::Device {
-            lane: lane.clone(),
-            operation: Operation::Transfer(transfer),
-            payload: Some(payload),
-        };
+        let helper = matches!(owner, Owner::BlockedCaller).then(Arc::<Helper>::default);
         let work = match owner {
-            Owner::Command(payload) if direct => on_lane(transfer, payload),
+            Owner::Command(payload) if direct => self.on_lane(&access, small, transfer, payload),
             Owner::Command(payload) if small => {
                 let (transfer, payload) = self.bounce(transfer, payload)?;
-                on_lane(transfer, payload)
+                self.on_lane(&access, true, transfer, payload)
             }
             owner => {
-                let staging = self.staging.clone();
+                let (staging, helper) = (self.staging.clone(), helper.clone());
                 let payload = if let Owner::Command(payload) = owner { payload } else { Box::new(|| ()) };
-                Work::Host(Box::new(move |completer| staging.start(transfer, direct, payload, completer)))
+                Work::Host(Box::new(move |completer| {
+                    staging.start(transfer, direct, payload, completer, helper.as_deref())
+                }))
             }
         };
-        self.submit(&[access], host.len(), work)
+        let uses = [access];
+        if helper.is_some() {
+            // Waiting in the driver is quicker than being woken by a lane's thread, and lets the transfer start here.
+            let earlier = Use::waits_for(&uses);
+            earlier.iter().filter(|it| it.command.place().is_some()).for_each(|it| it.command.wait());
+        }
+        let command = self.submit(&uses, host.len(), work)?;
+        helper.inspect(|helper| helper.help());
+        Ok(command)
+    }
+
+    /// A transfer that `is_short` gains nothing from running beside kernels.
+    fn on_lane(&self, access: &Use<'_>, is_short: bool, transfer: Transfer, payload: Payload) -> Work {
+        let side = if access.writes { &self.uploads } else { &self.downloads };
+        let placement =
+            if is_short { self.near(access.object, side) } else { Placement::Beside(side.clone()) };
+        Work::Device { placement, operation: Operation::Transfer(transfer), payload: Some(payload) }
+    }
+
+    /// Whether a caller that would block should use [`transfer_copy`](Self::transfer_copy).
+    pub(crate) fn is_worth_copying(&self, host: HostSpan) -> bool {
+        host.len() <= SMALL_TRANSFER || host.len() <= MEDIUM_TRANSFER && !self.reaches_directly(host)
+    }
+
+    /// Moves packed bytes through one pinned block, which the caller copies. So the driver never has `host`, and only a
+    /// download has to wait.
+    pub(crate) fn transfer_copy(&self, access: Use<'_>, shape: Shape, host: HostSpan) -> Result<()> {
+        let Some(memory) = access.object.memory().filter(|_| host.len() > 0).cloned() else { return Ok(()) };
+        let (direction, block) = (access.direction(), Arc::new(self.block_for(host)?));
+        // SAFETY: this call and the payload each keep the block, and the two copies do not overlap the command.
+        let pinned = unsafe { block.span(host.len()) };
+        if direction == Direction::Up {
+            parallel_copy::copy(pinned, host);
+        }
+        let (transfer, kept) = (Transfer { direction, memory, shape, host: pinned }, block.clone());
+        let work = self.on_lane(&access, true, transfer, Box::new(|| drop(kept)));
+        let command = self.submit(&[access], host.len(), work)?;
+        if direction == Direction::Down {
+            command.wait();
+            command.report()?;
+            parallel_copy::copy(host, pinned);
+        }
+        Ok(())
+    }
+
+    /// There are a few sizes only, because a new pinned block is expensive.
+    fn block_for(&self, host: HostSpan) -> Result<PinnedBlock> {
+        self.pinned.take(host.len().next_power_of_two().max(4096))
     }
 
     /// Sends a small transfer through one pinned block.
     fn bounce(&self, transfer: Transfer, owner: Payload) -> Result<(Transfer, Payload)> {
         let (direction, host) = (transfer.direction, transfer.host);
-        // A few sizes only, because a new pinned block is expensive.
-        let block = self.pinned.take(host.len().next_power_of_two().max(4096))?;
+        let block = self.block_for(host)?;
         // SAFETY: the payload keeps the block until the command is over.
         let pinned = unsafe { block.span(host.len()) };
         if direction == Direction::Up {
@@ -92,7 +145,11 @@ impl Core {
         let (memory, bytes) = (target.object.memory().cloned(), target.bytes.clone());
         let (staging, pinned, shares_memory) =
             (self.staging.clone(), self.pinned.clone(), self.shares_memory);
-        let mut source = Awaited { source: Some(source), scheduler: self.scheduler.clone() };
+        let mut source = Awaited {
+            source: Some(source),
+            scheduler: self.scheduler.clone(),
+            vectors: self.vectors.clone(),
+        };
         let upload = move |completer: crate::schedule::Completer| {
             let elements = |bytes: usize| bytes / size_of::<H::Item>();
             let lent = source.lend().and_then(|(host, payload)| {
@@ -104,7 +161,7 @@ impl Core {
                     let direct = shares_memory || pinned.contains(host);
                     drop(pinned);
                     let transfer = Transfer { direction: Direction::Up, memory, shape, host };
-                    staging.start(transfer, direct, payload, completer);
+                    staging.start(transfer, direct, payload, completer, None);
                 }
                 (lent, memory) => {
                     drop((staging, pinned, memory));
@@ -121,12 +178,13 @@ impl Core {
 struct Awaited<H: HostSource> {
     source: Option<Pending<H>>,
     scheduler: Arc<Scheduler>,
+    vectors: Arc<SpareVectors>,
 }
 
 impl<H: HostSource> Awaited<H> {
     fn lend(&mut self) -> Result<(HostSpan, Payload)> {
         let lent = Lent::source(self.source.take().expect("it is lent once").wait()?);
-        Ok((lent.span, lent.share(&self.scheduler).1))
+        Ok((lent.span, lent.share(&self.scheduler, &self.vectors).1))
     }
 }
 
@@ -148,7 +206,7 @@ impl<H: HostSource> Lent<H> {
         shape: Shape,
     ) -> Result<Pending<H>, Refused<H>> {
         let core = &access.object.context.core;
-        let (span, (slot, payload)) = (self.span, self.share(&core.scheduler));
+        let (span, (slot, payload)) = (self.span, self.share(&core.scheduler, &core.vectors));
         match core.transfer(access, shape, span, Owner::Command(payload)) {
             Ok(command) => Ok(Pending::with(&core.scheduler, command, slot)),
             Err(error) => Err(Refused::from_slot(error, &slot)),

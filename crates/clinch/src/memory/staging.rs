@@ -12,6 +12,7 @@ use crate::{
 };
 use std::{
     collections::VecDeque,
+    mem,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -19,8 +20,44 @@ use std::{
 };
 
 /// Large enough to hide a command's cost, small enough to stay in a core's cache between copy and transfer.
-const CHUNK: usize = 2 << 20;
+const LARGEST_CHUNK: usize = 2 << 20;
+/// A smaller chunk would cost more as a command than as a copy.
+const SMALLEST_CHUNK: usize = 256 << 10;
 const CHUNKS_PER_THREAD: usize = 2;
+
+/// A size that gives all of `threads` something to do. It is a power of two, so that few sizes of block are pinned.
+fn chunk_size(bytes: usize, threads: usize) -> usize {
+    (bytes / (threads * CHUNKS_PER_THREAD)).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
+}
+
+/// A caller that takes one thread's share of its transfer, if the transfer starts before the caller has looked.
+#[derive(Default)]
+pub(super) struct Helper(Mutex<Offer>);
+
+#[derive(Default)]
+enum Offer {
+    #[default]
+    Open,
+    Accepted(Arc<Job>),
+    Withdrawn,
+}
+
+impl Helper {
+    /// Gives the job back if it is too late.
+    fn accept(&self, job: Arc<Job>) -> Option<Arc<Job>> {
+        let mut offer = self.0.lock();
+        let Offer::Open = *offer else { return Some(job) };
+        *offer = Offer::Accepted(job);
+        None
+    }
+
+    pub(super) fn help(&self) {
+        let offer = mem::replace(&mut *self.0.lock(), Offer::Withdrawn);
+        if let Offer::Accepted(job) = offer {
+            job.do_share();
+        }
+    }
+}
 
 pub(crate) struct Staging {
     up: Queue,
@@ -46,19 +83,22 @@ impl Staging {
         direct: bool,
         payload: Payload,
         completer: Completer,
+        helper: Option<&Helper>,
     ) {
-        let chunked = !direct && matches!(transfer.shape, Shape::Linear(_));
-        let wanted = transfer.host.len().div_ceil(CHUNK * CHUNKS_PER_THREAD);
-        let threads = if chunked { wanted.clamp(1, staging_threads()) } else { 1 };
+        let (bytes, chunked) = (transfer.host.len(), !direct && matches!(transfer.shape, Shape::Linear(_)));
+        let chunk = chunked.then(|| chunk_size(bytes, staging_threads()));
+        let threads =
+            chunk.map_or(1, |chunk| bytes.div_ceil(chunk * CHUNKS_PER_THREAD).clamp(1, staging_threads()));
         let command = completer.command.clone();
         let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
-        let job = Arc::new(Job { staging: self, transfer, command, next: AtomicUsize::new(0), ending });
+        let job =
+            Arc::new(Job { staging: self, transfer, chunk, command, next: AtomicUsize::new(0), ending });
         for job in std::iter::repeat_n(job, threads) {
-            STAGING.run(move || {
-                if !job.ending.attempt(|| if chunked { job.move_chunks() } else { job.move_whole() }) {
-                    job.next.store(job.transfer.host.len(), Relaxed);
-                }
-            });
+            let unclaimed = match helper {
+                Some(helper) => helper.accept(job),
+                None => Some(job),
+            };
+            unclaimed.into_iter().for_each(|job| STAGING.run(move || job.do_share()));
         }
     }
 
@@ -74,6 +114,8 @@ impl Staging {
 struct Job {
     staging: Arc<Staging>,
     transfer: Transfer,
+    /// The size of its chunks, unless it goes in one piece.
+    chunk: Option<usize>,
     command: Arc<Command>,
     /// The first byte that no thread has taken.
     next: AtomicUsize,
@@ -89,6 +131,15 @@ struct Chunk<'a> {
 }
 
 impl Job {
+    fn do_share(&self) {
+        if !self
+            .ending
+            .attempt(|| self.chunk.map_or_else(|| self.move_whole(), |size| self.move_chunks(size)))
+        {
+            self.next.store(self.transfer.host.len(), Relaxed);
+        }
+    }
+
     fn move_whole(&self) -> Result<()> {
         self.wait_for(self.staging.send(self.transfer.clone())?)
     }
@@ -99,7 +150,7 @@ impl Job {
         sent.time(lane, &self.command)
     }
 
-    fn move_chunks(&self) -> Result<()> {
+    fn move_chunks(&self, size: usize) -> Result<()> {
         let Transfer { direction, ref memory, shape: Shape::Linear(offset), host } = self.transfer else {
             return self.move_whole();
         };
@@ -107,12 +158,12 @@ impl Job {
         loop {
             let landed = if flying.len() == CHUNKS_PER_THREAD { flying.pop_front() } else { None };
             let spare = landed.map(|chunk| self.land(chunk)).transpose()?;
-            let start = self.next.fetch_add(CHUNK, Relaxed);
+            let start = self.next.fetch_add(size, Relaxed);
             if start >= host.len() {
                 return flying.into_iter().try_for_each(|chunk| self.land(chunk).map(drop));
             }
-            let host = host.part(start..host.len().min(start + CHUNK));
-            let block = spare.map_or_else(|| self.staging.pinned.take(CHUNK), Ok)?;
+            let host = host.part(start..host.len().min(start + size));
+            let block = spare.map_or_else(|| self.staging.pinned.take(size), Ok)?;
             // SAFETY: the chunk keeps the block until its transfer is over.
             let pinned = unsafe { block.span(host.len()) };
             if direction == Direction::Up {
@@ -163,6 +214,12 @@ impl Drop for Ending {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn chunks_shrink_until_most_threads_have_some() {
+        let sizes = [1, 4, 16, 32, 256].map(|mib| chunk_size(mib << 20, 12) >> 10);
+        assert_eq!(sizes, [256, 256, 1024, 2048, 2048]);
+    }
 
     #[test]
     fn a_panic_while_moving_data_fails_the_transfer() {

@@ -3,6 +3,7 @@
 //! An entry is one file, named by its key: a checksum, then the [`Entry`]. It appears by a rename, so processes need
 //! no lock. The cache only saves time, so whatever goes wrong in it means a build from source.
 
+use super::background::{self, Stores};
 use crate::{Device, driver::ArgumentInfo};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -31,6 +32,7 @@ pub(super) struct Entry {
 pub(crate) struct Cache {
     folder: PathBuf,
     limit: u64,
+    pub(crate) stores: Stores,
 }
 
 pub(super) fn hex(bytes: &[u8]) -> String {
@@ -51,7 +53,7 @@ fn checksum(key: &str, body: &[u8]) -> [u8; 32] {
 
 impl Cache {
     pub(crate) fn new(folder: PathBuf, limit: u64) -> Self {
-        Self { folder, limit }
+        Self { folder, limit, stores: Stores::new() }
     }
 
     fn path(&self, key: &str) -> PathBuf {
@@ -59,6 +61,7 @@ impl Cache {
     }
 
     pub(super) fn load(&self, key: &str) -> Option<Entry> {
+        background::wait_for(&self.path(key));
         let bytes = fs::read(self.path(key)).ok()?;
         let (_, body) = bytes.split_first_chunk::<32>().filter(|(sum, body)| **sum == checksum(key, body))?;
         let _ = File::options()
@@ -66,6 +69,12 @@ impl Cache {
             .open(self.path(key))
             .and_then(|file| file.set_modified(SystemTime::now()));
         postcard::from_bytes(body).ok()
+    }
+
+    /// Has another thread make the entry and store it.
+    pub(super) fn store_later(&self, key: String, make: impl FnOnce() -> Option<Entry> + Send + 'static) {
+        let cache = Self::new(self.folder.clone(), self.limit);
+        self.stores.start(self.path(&key), move || drop(make().map(|entry| cache.store(&key, &entry))));
     }
 
     pub(super) fn store(&self, key: &str, entry: &Entry) -> io::Result<()> {

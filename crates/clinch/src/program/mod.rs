@@ -1,5 +1,6 @@
 //! Building OpenCL C for a context's device.
 
+mod background;
 mod cache;
 mod includes;
 mod linking;
@@ -9,8 +10,8 @@ pub(crate) use cache::Cache;
 pub use linking::Unit;
 
 use crate::{
-    Context, Error, Result,
-    driver::{self, ArgumentInfo},
+    Context, Device, Error, Result,
+    driver::{self, ArgumentInfo, process},
 };
 use cache::{Entry, Kernels};
 use includes::Includes;
@@ -58,6 +59,7 @@ impl Context {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn build_with(&self, source: &str, options: &str) -> Result<Program> {
+        process::ensure_usable()?;
         let (core, source) = (&self.core, source.trim_start_matches('\u{feff}'));
         let includes = includes::scan(source, options);
         let all_options = self.options_for(options, &includes);
@@ -84,8 +86,18 @@ impl Context {
                 "an included file changed while the program was built; build it again",
             ));
         }
-        if let Some((cache, Ok(binary))) = cache.map(|cache| (cache, raw.binary())) {
-            let _ = cache.store(&key, &Entry { kernels: kernels.clone(), log: log.clone(), binary });
+        if let Some(cache) = cache {
+            let entry = Entry { kernels: kernels.clone(), log: log.clone(), binary: Vec::new() };
+            if self.device().info.quirks.makes_binaries_slowly {
+                let (device, source, options) =
+                    (self.device().clone(), source.to_owned(), options.to_owned());
+                cache.store_later(key, move || {
+                    let binary = binary_of_twin(&device, &source, &all_options).ok()?;
+                    (includes::scan(&source, &options) == includes).then_some(Entry { binary, ..entry })
+                });
+            } else if let Ok(binary) = raw.binary() {
+                let _ = cache.store(&key, &Entry { binary, ..entry });
+            }
         }
         Ok(Program::new(self, raw, kernels, log, may_print(source)))
     }
@@ -150,6 +162,13 @@ impl Context {
         let raw = unsafe { driver::Program::from_spirv(&self.core.raw, &words, by_extension, &options) }?;
         Program::unmeasured(self, raw, may_print(module))
     }
+}
+
+/// Builds the program once more, and gives that binary. A context of its own keeps the driver's locks apart from those
+/// of the program in use, and one more option does the same for its files in the driver's cache.
+fn binary_of_twin(device: &Device, source: &str, options: &str) -> Result<Vec<u8>> {
+    let context = driver::Context::new(device.id, &device.info)?;
+    driver::Program::from_source(&context, source, &format!("{options} -D CLINCH_FOR_THE_CACHE"))?.binary()
 }
 
 fn may_print(code: impl AsRef<[u8]>) -> bool {

@@ -1,9 +1,7 @@
 //! Commands that wait on the host, and starting them when their turn has come.
 
 use super::{
-    Caller, Command, Dependencies, Scheduler, Ticket, Work, catch,
-    command::{Outcome, Place},
-    lane::Submission,
+    Caller, Command, Dependencies, Scheduler, Ticket, Work, catch, command::Outcome, lane::Submission,
     scheduler::failed_input,
 };
 use crate::{
@@ -33,7 +31,8 @@ impl Completer {
     /// Starts `work` once the commands in `after` allow it.
     pub(super) fn start_after(self, work: Work, after: Dependencies) {
         let mut ready = Ready::default();
-        Held::wait(Plan { completer: self, work, after, failure: None }, &mut ready);
+        let until = if matches!(work, Work::Device { .. }) { Until::Submitted } else { Until::Done };
+        Held::wait(Plan { completer: self, work, after, failure: None }, until, &mut ready);
         ready.release();
     }
 
@@ -84,6 +83,13 @@ struct Plan {
     failure: Option<Outcome>,
 }
 
+/// How far a held command's dependencies must have got.
+#[derive(Clone, Copy)]
+enum Until {
+    Submitted,
+    Done,
+}
+
 /// A command that counts its dependencies down.
 pub(super) struct Held {
     remaining: AtomicUsize,
@@ -91,15 +97,14 @@ pub(super) struct Held {
 }
 
 impl Held {
-    fn wait(plan: Plan, ready: &mut Ready) {
+    fn wait(plan: Plan, until: Until, ready: &mut Ready) {
         let held =
             Arc::new(Self { remaining: AtomicUsize::new(plan.after.len() + 1), plan: Mutex::default() });
-        let for_device = matches!(plan.work, Work::Device { .. });
         let mut passed = vec![held.clone()];
         for earlier in &plan.after {
-            let waiting = match for_device {
-                true => earlier.command.notify_submission(&held),
-                false => earlier.command.notify_completion(&held),
+            let waiting = match until {
+                Until::Submitted => earlier.command.notify_submission(&held),
+                Until::Done => earlier.command.notify_completion(&held),
             };
             if !waiting {
                 passed.push(held.clone());
@@ -136,12 +141,16 @@ impl Ready {
         let scheduler = completer.scheduler.clone();
         let failure = failure.or_else(|| failed_input(&after).cloned().map(Outcome::Abandoned));
         let failure = match (&mut work, failure) {
-            (Work::Device { lane, operation, payload }, None) => {
+            (Work::Device { placement, operation, payload }, None) => {
                 let ticket = completer.id.map_or(Ticket::default(), |(_, ticket)| ticket);
-                let submission = Submission { operation, payload, ticket, held: Some(&completer.command) };
-                match scheduler.enqueue(lane, submission, &after) {
-                    Ok((command, number)) => {
-                        command.set_place(Place { lane: lane.clone(), number }, self);
+                let held = Some(&completer.command);
+                let mut new = Submission { operation, payload, ticket, held, is_guest: false };
+                match scheduler.place(placement, &mut new, &after) {
+                    Ok(None) => {
+                        return Held::wait(Plan { completer, work, after, failure: None }, Until::Done, self);
+                    }
+                    Ok(Some((command, place))) => {
+                        command.set_place(place, self);
                         drop(work);
                         completer.leave();
                         // Whoever waits for room has to urge this lane now.
@@ -167,7 +176,7 @@ impl Ready {
                     Work::Step(closure) => scheduler.dispose_of(closure),
                     other => drop(catch(|| drop(other))),
                 }
-                Held::wait(Plan { completer, work: Work::Join, after, failure }, self);
+                Held::wait(Plan { completer, work: Work::Join, after, failure }, Until::Done, self);
             }
         }
     }

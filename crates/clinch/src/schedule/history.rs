@@ -110,6 +110,12 @@ impl History {
         part.reads.iter().for_each(|read| self.record_read(read));
     }
 
+    /// The compute lane of a recent command, finished or not. The next kernel will probably be there too.
+    pub(crate) fn recent_compute_lane(&self) -> Option<&Arc<Lane>> {
+        let places = self.reads.iter().rev().chain(&self.writes).filter_map(|command| command.place());
+        places.map(|place| &place.lane).find(|lane| lane.is_compute)
+    }
+
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = &Arc<Command>> {
         self.writes.iter().chain(&self.reads).filter(|command| !command.is_done())
     }

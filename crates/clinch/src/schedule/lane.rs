@@ -34,6 +34,8 @@ pub(super) enum Patience {
 pub(crate) struct Lane {
     pub(crate) index: usize,
     pub(crate) name: Arc<str>,
+    /// Whether kernels run on it. Otherwise it is a [side lane](super::SideLanes).
+    pub(crate) is_compute: bool,
     pub(super) ledger: Arc<Ledger>,
     pub(super) state: Mutex<State>,
     /// Wakes the lane's watcher.
@@ -54,6 +56,9 @@ pub(super) struct State {
     /// The last command was asked about straight away. The next probably will be too, and an event of its own
     /// costs less than a marker.
     expects_question: bool,
+    last_is_guest: bool,
+    /// How many borrowers have the queue, in which there may then be commands that the timeline lacks.
+    borrowers: usize,
     /// By lane index, the latest command of that lane which this one already waits for.
     waited_for: Vec<u64>,
     /// The last command of each batch that some thread is still completing.
@@ -70,24 +75,39 @@ pub(super) struct Submission<'a> {
     pub(super) ticket: Ticket,
     /// The command, if it was held.
     pub(super) held: Option<&'a Arc<Command>>,
+    /// The program did not choose this lane for it. It gets an event, since a marker that is added later could be
+    /// behind unrelated work.
+    pub(super) is_guest: bool,
 }
 
 impl Lane {
-    pub(super) fn new(index: usize, name: &str, queue: Queue, ledger: Arc<Ledger>) -> Self {
+    pub(super) fn new(index: usize, name: &str, is_compute: bool, queue: Queue, ledger: Arc<Ledger>) -> Self {
         let state = Mutex::new(State { queue: Some(queue), ..State::default() });
-        Self { index, name: name.into(), ledger, state, changed: Condvar::new() }
+        Self { index, name: name.into(), is_compute, ledger, state, changed: Condvar::new() }
     }
 
     pub(crate) fn raw_queue(&self) -> *mut std::ffi::c_void {
         self.state.lock().queue.as_ref().map_or(std::ptr::null_mut(), Queue::raw)
     }
 
-    /// Enqueues a command behind those that it depends on, which are all in lanes or done.
+    /// Brackets the time in which other code may put commands in the queue.
+    pub(crate) fn set_lent(&self, lent: bool) {
+        let mut state = self.state.lock();
+        state.borrowers = if lent { state.borrowers + 1 } else { state.borrowers - 1 };
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.state.lock().timeline.entries.is_empty()
+    }
+
+    /// Enqueues a command behind those that it depends on, which are all in lanes or done. With `only_behind`, it gives
+    /// `None` instead if the lane has anything unfinished after the command of that number.
     pub(super) fn push(
         self: &Arc<Self>,
         new: &mut Submission<'_>,
         after: &[Dependency],
-    ) -> Result<(Arc<Command>, u64)> {
+        only_behind: Option<u64>,
+    ) -> Result<Option<(Arc<Command>, u64)>> {
         let elsewhere = |earlier: &Dependency| {
             earlier.command.place().is_some_and(|place| !Arc::ptr_eq(&place.lane, self))
         };
@@ -96,8 +116,14 @@ impl Lane {
         let mut state = self.state.lock();
         self.ledger.ensure_usable()?;
         let idle = state.timeline.entries.is_empty();
+        if only_behind.is_some_and(|number| state.borrowers > 0 || !idle && state.timeline.tail() > number) {
+            return Ok(None);
+        }
         let periodic = state.timeline.since_checkpoint >= CHECKPOINT_EVERY;
-        let urgent = new.payload.is_some() || periodic || matches!(new.operation, Operation::Marker(_));
+        let urgent = new.payload.is_some()
+            || new.is_guest
+            || periodic
+            || matches!(new.operation, Operation::Marker(_));
         let queue = state.queue.as_ref().ok_or_else(|| Error::host("the context was closed"))?;
         let mut event = None;
         let enqueued = match urgent || state.expects_question || self.ledger.checked {
@@ -107,6 +133,7 @@ impl Lane {
         enqueued.inspect_err(|error| self.ledger.lose_if_half_done(error))?;
         self.ledger.meter.count(new.operation);
         (state.expects_question, state.submitted) = (false, state.submitted + 1);
+        state.last_is_guest = new.is_guest;
 
         let command = state.timeline.add(self, new, event);
         let number = state.timeline.tail();
@@ -121,7 +148,7 @@ impl Lane {
         if std::mem::take(&mut state.watcher_asleep) {
             self.changed.notify_one();
         }
-        Ok((command, number))
+        Ok(Some((command, number)))
     }
 
     /// One event for each other lane that this one does not yet wait for far enough, and where each event is.
@@ -145,7 +172,7 @@ impl Lane {
     /// An event that another lane may wait for. `None` if the command has finished, or the context is lost.
     fn checkpoint_for(&self, number: u64) -> Option<Arc<Checkpoint>> {
         let mut state = self.state.lock();
-        state.expects_question |= number == state.timeline.tail();
+        state.expects_question |= number == state.timeline.tail() && !state.last_is_guest;
         self.fence(&mut state, number)
     }
 
@@ -275,7 +302,11 @@ impl Lane {
         drop(state);
         for checkpoint in checkpoints {
             let name = checkpoint.name.as_deref().unwrap_or("marker");
-            match self.ledger.meter.time(name, &self.name, &checkpoint.event) {
+            match self.ledger.meter.time(
+                name,
+                checkpoint.listed_under.unwrap_or(&self.name),
+                &checkpoint.event,
+            ) {
                 Ok(time) => entries[(checkpoint.number - first) as usize].command.add_device_time(time),
                 Err(error) => drop(self.ledger.fail(error)),
             }
@@ -305,7 +336,7 @@ impl State {
         }
         let latest = &mut self.waited_for[place.lane.index];
         *latest = place.number.max(*latest);
-        self.timeline.crossings.push_back((number, place));
+        self.timeline.add_crossing(number, place);
     }
 
     fn begin_retiring(&mut self, entries: &[Entry]) {

@@ -1,7 +1,7 @@
 //! Sending commands to lanes, or holding them on the host until they can go.
 
 use super::{
-    Caller, Command, Completer, Dependencies, Lane, Ledger, OutOfReach, Payload, Step, Ticket,
+    Caller, Command, Completer, Dependencies, Lane, Ledger, OutOfReach, Payload, Placement, Step, Ticket,
     lane::Submission, watcher::Watcher,
 };
 use crate::{
@@ -18,7 +18,7 @@ use std::{collections::BTreeMap, mem, sync::Arc};
 #[allow(clippy::large_enum_variant, reason = "boxing a launch would cost every launch an allocation")]
 pub(crate) enum Work {
     /// Goes to the driver once its dependencies have, which must all be of this context.
-    Device { lane: Arc<Lane>, operation: Operation, payload: Option<Payload> },
+    Device { placement: Placement, operation: Operation, payload: Option<Payload> },
     /// Is called once its dependencies are done. It hands the job to another thread and returns.
     Host(Box<dyn FnOnce(Completer) + Send>),
     /// Runs the program's code, once its dependencies are done.
@@ -29,7 +29,11 @@ pub(crate) enum Work {
 
 impl Work {
     pub(crate) fn device(lane: &Arc<Lane>, operation: Operation) -> Self {
-        Self::Device { lane: lane.clone(), operation, payload: None }
+        Self::placed(Placement::On(lane.clone()), operation)
+    }
+
+    pub(crate) fn placed(placement: Placement, operation: Operation) -> Self {
+        Self::Device { placement, operation, payload: None }
     }
 }
 
@@ -72,9 +76,9 @@ impl Scheduler {
         Arc::new(Self::new(self.ledger.clone(), false, Box::new(|| ())))
     }
 
-    pub(crate) fn add_lane(&self, name: impl FnOnce(usize) -> String, queue: Queue) -> Result<Arc<Lane>> {
+    pub(crate) fn add_lane(&self, name: &str, is_compute: bool, queue: Queue) -> Result<Arc<Lane>> {
         let mut watchers = self.watchers.lock();
-        let lane = Arc::new(Lane::new(watchers.len(), &name(watchers.len()), queue, self.ledger.clone()));
+        let lane = Arc::new(Lane::new(watchers.len(), name, is_compute, queue, self.ledger.clone()));
         watchers.push(Arc::new(Watcher::start(lane.clone())?));
         Ok(lane)
     }
@@ -90,44 +94,42 @@ impl Scheduler {
         after: &mut Dependencies,
         ticket: Ticket,
     ) -> Result<Arc<Command>> {
-        if let Work::Device { lane, operation, payload } = work {
-            return self.submit_on(lane, operation, payload, after, ticket);
+        let unhindered = self.is_unhindered(after)?;
+        if unhindered && let Work::Device { placement, operation, payload } = work {
+            let mut new = Submission { operation, payload, ticket, held: None, is_guest: false };
+            if let Some((command, _)) = self.place(placement, &mut new, after)? {
+                return Ok(command);
+            }
         }
-        self.ensure_inputs(after)?;
         Ok(self.hold(mem::replace(work, Work::Join), mem::take(after), ticket))
     }
 
-    /// `submit` for device work. The operation is taken only if it is held, which spares a launch the copying.
+    /// `submit` for a launch. The operation is taken only if it is held, which spares a launch the copying.
     #[inline]
     pub(crate) fn submit_on(
         self: &Arc<Self>,
         lane: &Arc<Lane>,
         operation: &mut Operation,
-        payload: &mut Option<Payload>,
         after: &mut Dependencies,
         ticket: Ticket,
     ) -> Result<Arc<Command>> {
-        // Looked at before the failures, so that none can slip in between.
-        let unhindered = !after.iter().any(|earlier| earlier.command.is_held());
-        self.ensure_inputs(after)?;
-        if unhindered {
-            let submission = Submission { operation, payload, ticket, held: None };
-            return self.enqueue(lane, submission, after).map(|(command, _)| command);
+        if self.is_unhindered(after)? {
+            let mut new = Submission { operation, payload: &mut None, ticket, held: None, is_guest: false };
+            if let Some((command, _)) = self.reclaiming(|| lane.push(&mut new, after, None))? {
+                return Ok(command);
+            }
         }
         let operation = mem::replace(operation, Operation::Marker(Vec::new()));
-        Ok(self.hold(
-            Work::Device { lane: lane.clone(), operation, payload: payload.take() },
-            mem::take(after),
-            ticket,
-        ))
+        Ok(self.hold(Work::device(lane, operation), mem::take(after), ticket))
     }
 
+    /// Whether none of the dependencies is held. It is an error if an input has failed.
     #[inline]
-    fn ensure_inputs(&self, after: &Dependencies) -> Result<()> {
-        self.ledger
-            .lost()
-            .or_else(|| failed_input(after))
-            .map_or(Ok(()), |failure| Err(failure.report_as_cause()))
+    fn is_unhindered(&self, after: &Dependencies) -> Result<bool> {
+        // Looked at before the failures, so that none can slip in between.
+        let unhindered = !after.iter().any(|earlier| earlier.command.is_held());
+        let failure = self.ledger.lost().or_else(|| failed_input(after));
+        failure.map_or(Ok(unhindered), |failure| Err(failure.report_as_cause()))
     }
 
     /// Like `submit`, but every failure goes to the command.
@@ -153,17 +155,13 @@ impl Scheduler {
         Completer::new(self, Command::gate(), None)
     }
 
+    /// If the device is full, tries once more after giving pooled memory back.
     #[inline]
-    pub(super) fn enqueue(
-        &self,
-        lane: &Arc<Lane>,
-        mut new: Submission<'_>,
-        after: &Dependencies,
-    ) -> Result<(Arc<Command>, u64)> {
-        match lane.push(&mut new, after) {
+    pub(super) fn reclaiming<T>(&self, mut enqueue: impl FnMut() -> Result<T>) -> Result<T> {
+        match enqueue() {
             Err(Error::DeviceFull { .. }) => {
                 (self.reclaim)();
-                lane.push(&mut new, after)
+                enqueue()
             }
             pushed => pushed,
         }

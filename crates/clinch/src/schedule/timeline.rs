@@ -1,7 +1,8 @@
 //! A lane's record of what it has in flight.
 
 use super::{Command, Lane, Payload, Ticket, command::Place, lane::Submission};
-use crate::driver::Event;
+use crate::driver::{Direction, Event, Operation, Transfer};
+use smallvec::SmallVec;
 use std::{collections::VecDeque, sync::Arc};
 
 /// One command, or a run of them without events. Nothing can tell those apart, so they share their bookkeeping.
@@ -17,6 +18,8 @@ pub(super) struct Checkpoint {
     pub(super) event: Arc<Event>,
     /// `None` for a marker that was added afterwards.
     pub(super) name: Option<String>,
+    /// What timings call its lane, if not by the lane's name.
+    pub(super) listed_under: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -28,6 +31,8 @@ pub(super) struct Timeline {
     pub(super) checkpoints: VecDeque<Arc<Checkpoint>>,
     /// Which commands wait for which places in other lanes.
     pub(super) crossings: VecDeque<(u64, Place)>,
+    /// The last of those for each other lane.
+    pub(super) latest_crossings: SmallVec<[(u64, Place); 2]>,
 }
 
 impl Timeline {
@@ -63,16 +68,21 @@ impl Timeline {
             payload: new.payload.take(),
         });
         if let Some(event) = event {
-            self.add_checkpoint(event, Some(new.operation.name().into()));
+            self.add_checkpoint(event, Some(new.operation));
         }
         command
     }
 
-    pub(super) fn add_checkpoint(&mut self, event: Event, name: Option<String>) {
+    pub(super) fn add_checkpoint(&mut self, event: Event, operation: Option<&Operation>) {
         self.checkpoints.push_back(Arc::new(Checkpoint {
             number: self.tail(),
             event: Arc::new(event),
-            name,
+            name: operation.map(|operation| operation.name().into()),
+            listed_under: match operation {
+                Some(Operation::Transfer(Transfer { direction: Direction::Up, .. })) => Some("upload"),
+                Some(Operation::Transfer(_)) => Some("download"),
+                _ => None,
+            },
         }));
         self.since_checkpoint = 0;
     }
@@ -90,6 +100,19 @@ impl Timeline {
         self.checkpoints.get(self.checkpoints.partition_point(|checkpoint| checkpoint.number < number))
     }
 
+    pub(super) fn add_crossing(&mut self, waiter: u64, place: Place) {
+        self.latest_crossings.retain(|(_, earlier)| earlier.lane.index != place.lane.index);
+        self.latest_crossings.push((waiter, place.clone()));
+        self.crossings.push_back((waiter, place));
+    }
+
+    /// Whether command `other` has finished by the time that another lane can learn that command `awaited` has.
+    pub(super) fn implies(&self, awaited: u64, other: u64) -> bool {
+        other <= self.retired
+            || awaited > self.retired
+                && self.checkpoint_after(awaited).is_none_or(|checkpoint| checkpoint.number >= other)
+    }
+
     pub(super) fn crossings_up_to(&self, number: u64) -> impl Iterator<Item = Place> {
         self.crossings.iter().take_while(move |(waiter, _)| *waiter <= number).map(|(_, place)| place.clone())
     }
@@ -100,6 +123,7 @@ impl Timeline {
         self.retired = self.retired.max(number);
         let crossed = self.crossings.partition_point(|(waiter, _)| *waiter <= number);
         self.crossings.drain(..crossed);
+        self.latest_crossings.retain(|(waiter, _)| *waiter > number);
         let passed = self.checkpoints.partition_point(|checkpoint| checkpoint.number <= number);
         (entries, self.checkpoints.drain(..passed).collect())
     }

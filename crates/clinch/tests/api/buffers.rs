@@ -5,6 +5,41 @@ use clinch::{Context, Rect, Result};
 use std::sync::Arc;
 
 #[test]
+fn borrowed_transfers_are_right_on_both_sides_of_each_change_of_route() -> Result<()> {
+    on_both_paths(|rig| {
+        for len in [256 << 10, 512 << 10, 4 << 20].into_iter().flat_map(|bytes| [bytes / 4, bytes / 4 + 1]) {
+            let (mut buffer, mut data) = (rig.gpu.buffer(len + 1)?, ramp(len));
+            buffer.slice_mut(1..)?.write_from(&data)?;
+            data.fill(-1);
+            rig.add.launch(1, (&mut buffer, -1))?;
+            buffer.slice(..len)?.read_into(&mut data)?;
+            assert!(data.into_iter().eq(-1..len as i32 - 1), "for {len} elements");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_download_reuses_a_large_vector_that_an_upload_has_finished_with() -> Result<()> {
+    on_both_paths(|rig| {
+        let (data, zeros) = (ramp(LARGE), rig.gpu.buffer::<i32>(LARGE)?);
+        // No allocator would give a new vector this capacity.
+        let mut roomy = Vec::<i32>::with_capacity(LARGE + 77);
+        roomy.extend(&data);
+        let (gate, opened) = rig.gpu.gate();
+        let mut buffer = rig.gpu.buffer(LARGE)?;
+        buffer.hold_until(&opened)?;
+        buffer.write(roomy)?;
+        gate.open();
+        rig.gpu.finish()?;
+        let (reused, new) = (zeros.to_vec()?, buffer.to_vec()?);
+        assert_eq!((reused.len(), reused.capacity(), new == data), (LARGE, LARGE + 77, true));
+        assert_all(&reused, 0);
+        Ok(())
+    })
+}
+
+#[test]
 fn every_kind_of_owner_goes_up_and_comes_back() -> Result<()> {
     on_both_paths(|rig| {
         for len in [1, SMALL, LARGE] {

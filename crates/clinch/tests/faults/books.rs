@@ -11,6 +11,8 @@ pub struct Books {
     maps: HashMap<usize, usize>,
     pub buffer_bytes: usize,
     pub most_objects: usize,
+    /// All but markers, which a lane adds whenever its thread finds it quiet.
+    pub commands: usize,
     pub launches: usize,
     pub launches_with_events: usize,
     /// Entries of wait lists.
@@ -73,6 +75,7 @@ impl Books {
                 self.broken_rules.push(format!("{call} waits for an event of its own queue"));
             }
         }
+        self.commands += usize::from(!call.contains("Marker"));
         self.waits += waits.len();
         if call == "clEnqueueNDRangeKernel" {
             self.launches += 1;

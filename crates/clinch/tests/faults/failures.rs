@@ -15,7 +15,7 @@ fn is_injected(error: &Error) -> bool {
 
 /// Calls whose failure harms nobody: clinch does without its cache, and can only go on after giving something back.
 fn may_go_unreported(call: &str) -> bool {
-    let cache = ["clCreateProgramWithBinary", "clBuildProgram", "clGetProgramInfo"];
+    let cache = ["clCreateProgramWithBinary", "clBuildProgram", "clGetProgramInfo", crate::spy::STORING];
     call.starts_with("clRelease") || cache.contains(&call)
 }
 

@@ -11,6 +11,7 @@ mod heap;
 mod program;
 mod scenarios;
 mod spy;
+mod strangers;
 mod termination;
 mod trial;
 mod vendors;

@@ -8,10 +8,15 @@ use clinch_sys::*;
 use std::{
     ptr, slice,
     sync::{LazyLock, Mutex, MutexGuard},
+    thread,
+    time::Duration,
 };
 
 /// The status of every failure here, which no driver gives of itself.
 pub const INJECTED: cl_int = -7777;
+
+/// Stands for any call of the thread that stores programs in the cache.
+pub const STORING: &str = "storing a program";
 
 /// Calls and commands are counted from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +45,11 @@ pub struct Spy {
     /// The call that the fault has struck.
     pub struck: Option<&'static str>,
     pub books: Books,
+    /// The next launch is to wait for a user event, which is then added to `stalls`.
+    pub stalls_next_launch: bool,
+    pub stalls: Vec<usize>,
+    /// While this is set, a call that asks for a program's binary does not return.
+    pub withholds_binaries: bool,
     counted: usize,
 }
 
@@ -101,7 +111,8 @@ impl Call<'_> {
 impl Spy {
     fn strikes(&mut self, call: &Call<'_>, turn: usize) -> bool {
         self.counted += 1;
-        self.counted - 1 == turn && self.struck.replace(call.name).is_none()
+        let name = if thread::current().name() == Some("clinch cache") { STORING } else { call.name };
+        self.counted - 1 == turn && self.struck.replace(name).is_none()
     }
 
     fn refusal(&mut self, call: &Call<'_>) -> Option<cl_int> {
@@ -137,6 +148,11 @@ type Forward<'a> = &'a dyn Fn(&[usize]) -> usize;
 
 unsafe fn intercept(mut call: Call<'_>, forward: Forward<'_>) -> usize {
     let (refusal, subject) = (spy().refusal(&call), call.arguments[0]);
+    if call.name == "clGetProgramInfo" && call.arguments[1] == CL_PROGRAM_BINARY_SIZES as usize {
+        while spy().withholds_binaries {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
     if call.name.starts_with("clRelease") {
         // Booked first, because the driver may hand the same address to another thread at once.
         spy().books.release(call.name, subject);
@@ -167,13 +183,14 @@ unsafe fn enqueue(call: &mut Call<'_>, forward: Forward<'_>) -> usize {
     let (queue, count) = (call.arguments[0], call.get("waits").unwrap_or(0));
     // SAFETY: the wait list has that many events.
     let waits = call.place("wait_list").map_or(&[][..], |list| unsafe { slice::from_raw_parts(list, count) });
-    let (fails, fault) = {
+    let (fails, fault, stalls) = {
         let mut spy = spy();
-        (spy.fails_later(call), spy.fault)
+        let stalls = call.name == "clEnqueueNDRangeKernel" && std::mem::take(&mut spy.stalls_next_launch);
+        (spy.fails_later(call), spy.fault, stalls)
     };
     let terminated = fails && matches!(fault, Fault::Terminate(_));
     // SAFETY: the queue is alive.
-    let doom = terminated.then(|| unsafe { termination::user_event(queue) });
+    let doom = (terminated || stalls).then(|| unsafe { termination::user_event(queue) });
     let longer: Vec<_> = doom.iter().flat_map(|doom| waits.iter().chain([doom])).copied().collect();
     if let (Some(_), Some(index)) = (doom, call.index("waits")) {
         call.arguments[index..][..2].copy_from_slice(&[longer.len(), longer.as_ptr().expose_provenance()]);
@@ -181,7 +198,10 @@ unsafe fn enqueue(call: &mut Call<'_>, forward: Forward<'_>) -> usize {
 
     let result = forward(call.arguments);
     let mut spy = spy();
-    doom.into_iter().for_each(termination::fail_soon);
+    match stalls {
+        true => spy.stalls.extend(doom),
+        false => doom.into_iter().for_each(termination::fail_soon),
+    }
     let taken = if call.makes() { result != 0 } else { value::<cl_int>(result) == CL_SUCCESS };
     if taken {
         // SAFETY: the driver has put the event there.

@@ -1,4 +1,4 @@
-//! Making a command really fail, by a user event in its wait list.
+//! Making a command really fail or stall, by a user event in its wait list.
 
 use crate::spy::{INJECTED, loader};
 use clinch_sys::*;
@@ -33,6 +33,11 @@ pub fn fail_soon(user_event: usize) {
         // SAFETY: the event is kept until this thread has ended, and is set only here.
         unsafe { loader().clSetUserEventStatus.unwrap()(with_exposed_provenance_mut(user_event), INJECTED) };
     }));
+}
+
+pub fn complete(user_event: usize) {
+    // SAFETY: the event is kept until `clean_up`, and whoever stalls a command sets it once.
+    unsafe { loader().clSetUserEventStatus.unwrap()(with_exposed_provenance_mut(user_event), CL_COMPLETE) };
 }
 
 /// While it passes a user event's failure on, PoCL uses events that it holds no reference to.
