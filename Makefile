@@ -1,7 +1,8 @@
 BUILT := $(or $(CARGO_TARGET_DIR),target)
 BUGGY := tests/cases/converted-pixels-freed-after-image-upload.c
+PREFIX ?= /usr/local
 
-.PHONY: demo test test-extended lint bench dist
+.PHONY: demo test test-extended test-windows check-platforms lint bench install dist
 
 # The library on a stream of frames, then the checker on a buggy C program, for which it must exit 1.
 demo:
@@ -11,30 +12,50 @@ demo:
 	$(CC) -g -O1 $(BUGGY) -lOpenCL -o $(BUILT)/buggy
 	$(BUILT)/release/clinch check -- $(BUILT)/buggy; test $$? = 1
 
+# No command here or below names a package: that would change the dependencies' features, and build them all again.
 test:
 	@scripts/install-packages test
-	cargo test
-	scripts/test-library
+	CLINCH_SCHEDULES=20 CLINCH_PROGRAMS=300 cargo test
+	PIPELINE_TURNS=20000 scripts/test-c
 
-# The tool among other allocators, sanitizers and languages, and everything on two more drivers.
+# What takes long, or needs other drivers, compilers, allocators, languages or Wine.
 test-extended:
 	@scripts/install-packages test-extended
 	scripts/with-driver --install
-	cargo test --package clinch-cli --test surroundings
-	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --package clinch-cli --test cases
-	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --package clinch-cli --test cases
+	cargo test --test faults -- --ignored
+	cargo test --test wakeups --test random
+	scripts/test-library
+	cargo test --test surroundings
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --test cases
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --test cases
 	scripts/test-library-drivers
+	scripts/test-c extended
+	$(MAKE) test-windows check-platforms
+
+test-windows:
+	@scripts/install-packages test-windows
+	scripts/test-windows
+
+# These are only compiled.
+check-platforms:
+	scripts/cargo-for aarch64-apple-darwin check --package clinch-c
+	scripts/cargo-for aarch64-unknown-linux-gnu check --package clinch-c
 
 lint:
+	@scripts/install-packages lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
+	scripts/lint-c
 
 # For example: make bench ARGS="--json results.json launch upload"
 bench:
 	@scripts/install-packages bench
 	cargo build --release --package clinch-bench --package clinch-cli
 	$(BUILT)/release/clinch-bench $(ARGS)
+
+install:
+	scripts/install "$(DESTDIR)$(PREFIX)"
 
 dist:
 	scripts/dist

@@ -1,6 +1,7 @@
 //! The clinch library beside plain C and its Rust peers, in turns in one process, with every result checked.
 
 mod checker;
+mod cpp;
 mod figures;
 mod library;
 mod measure;

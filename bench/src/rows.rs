@@ -1,6 +1,7 @@
 //! The rows, their targets, and who runs them.
 
 use crate::{
+    cpp,
     library::Library,
     measure::{Side, in_turns},
     peers::{self, Ocl, Opencl3},
@@ -12,7 +13,7 @@ use anyhow::Result;
 use clinch::DeviceKind;
 
 /// Each row's name, its operations in a round, and the speedup that it should reach on a GPU.
-const ROWS: [(&str, usize, Option<f64>); 15] = [
+const ROWS: [(&str, usize, Option<f64>); 17] = [
     ("launch", 10_000, Some(0.97)),
     ("launch-stated", 10_000, Some(0.9)),
     ("round-trip", 1000, Some(0.9)),
@@ -27,6 +28,8 @@ const ROWS: [(&str, usize, Option<f64>); 15] = [
     ("launch-8-threads", 16_000, Some(0.97)),
     ("launch-10-buffers", 10_000, None),
     ("launch-100000-buffers", 10_000, None),
+    ("launch-cpp", 10_000, Some(0.95)),
+    ("frames-vec-cpp", 24, Some(0.95)),
     ("trip-64m-fresh", 8, Some(3.0)),
 ];
 /// The trips that have a target on a GPU, by their size in bytes.
@@ -77,6 +80,7 @@ impl Plan {
 
 pub struct Contenders {
     pub library: Library,
+    share_host_memory: bool,
     ocl: Ocl,
     opencl3: Opencl3,
 }
@@ -85,7 +89,12 @@ impl Contenders {
     pub fn open(share_host_memory: bool) -> Result<Self> {
         let library = Library::open(share_host_memory)?;
         c::open(&library.gpu)?;
-        Ok(Self { ocl: Ocl::open(&library.gpu)?, opencl3: Opencl3::open(&library.gpu)?, library })
+        Ok(Self {
+            ocl: Ocl::open(&library.gpu)?,
+            opencl3: Opencl3::open(&library.gpu)?,
+            library,
+            share_host_memory,
+        })
     }
 
     pub fn run(&self, plan: &Plan, rounds: usize) -> Result<Row> {
@@ -94,7 +103,11 @@ impl Contenders {
             Some(bytes) => (plain_trip(bytes, count), self.library.trip(bytes / 4, count)?),
             None => self.sides(name, count)?,
         };
-        let against = if name == "frames-vec-share" { "frames-pinned" } else { "C" };
+        let against = match name.as_str() {
+            "frames-vec-share" => "frames-pinned",
+            "launch-cpp" | "frames-vec-cpp" => "Rust",
+            _ => "C",
+        };
         let mut sides = vec![(against, baseline), ("clinch", ours)];
         match name.as_str() {
             "launch" => sides.extend([
@@ -112,13 +125,14 @@ impl Contenders {
         c::c_keep_buffers(0);
         self.library.gpu.trim();
         let on_gpu = self.library.gpu.device().kind() == DeviceKind::Gpu;
-        let target = target.map(|target| if on_gpu { target } else { TARGET_ON_A_CPU });
+        let target = target.map(|target| if on_gpu || against == "Rust" { target } else { TARGET_ON_A_CPU });
         Ok(Row { name: name.clone(), target, trip_bytes, times })
     }
 
     fn sides(&self, name: &str, count: usize) -> Result<(Side<'_>, Side<'_>)> {
         let ours = &self.library;
         let plain = |row: extern "C" fn(i32, i32) -> f64| side(count, move |count, round| row(count, round));
+        let in_cpp = |row| cpp::side(self.share_host_memory, count, row);
         let threads = |threads| {
             let plain = side(count, move |count, round| c::c_launch_on_threads(threads, count, round));
             Ok((plain, ours.launch_on_threads(threads as usize, count)?))
@@ -143,6 +157,8 @@ impl Contenders {
                 ours.frames(count, || ours.gpu.pinned(FRAME))?,
                 ours.frames(count, || Ok(vec![0; FRAME]))?,
             )),
+            "launch-cpp" => Ok((ours.launch(1, count)?, in_cpp(cpp::cpp_launch)?)),
+            "frames-vec-cpp" => Ok((ours.frames(count, || Ok(vec![0; FRAME]))?, in_cpp(cpp::cpp_frames)?)),
             "mirror" => Ok((plain(c::c_mirror), ours.mirror(count)?)),
             "launch-1-thread" => threads(1),
             "launch-8-threads" => threads(8),

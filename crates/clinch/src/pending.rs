@@ -103,6 +103,19 @@ impl<T> Pending<T> {
         &self.command
     }
 
+    /// Another future for the same command, without its result. So one thread can wait while another keeps the result.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let download = gpu.upload(vec![1, 2])?.download()?;
+    /// download.completion().wait()?;
+    /// assert!(download.is_done());
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn completion(&self) -> Pending<()> {
+        Pending::of(&self.scheduler, self.command.clone())
+    }
+
     /// Blocks until the command is done, and gives its result.
     pub fn wait(mut self) -> Result<T> {
         self.command.wait();

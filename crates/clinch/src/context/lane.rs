@@ -1,7 +1,11 @@
 //! Compute lanes that the program asks for.
 
 use super::Context;
-use crate::{Result, driver::Queue, schedule};
+use crate::{
+    Result,
+    driver::{Queue, process},
+    schedule,
+};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 /// A dropped lane may still have work, which its next user would wait for. It is reused only if this many are spare.
@@ -53,6 +57,7 @@ impl Drop for Lease {
 impl Context {
     /// Another compute lane, for [`Kernel::on`](crate::Kernel::on).
     pub fn lane(&self) -> Result<Lane> {
+        process::ensure_usable()?;
         let core = &self.core;
         let mut spares = core.spare_lanes.lock();
         let idle = spares.iter().rposition(|lane| lane.is_idle());

@@ -207,6 +207,11 @@ impl Summary {
         self.0.get(index).map(|(len, _)| *len)
     }
 
+    /// The bytes of the argument at `index`, if it is a scalar.
+    pub fn scalar_bytes(&self, index: usize) -> Option<&[u8]> {
+        self.0.get(index).map(|(_, bytes)| &bytes[..]).filter(|bytes| !bytes.is_empty())
+    }
+
     /// The value of the argument at `index`, if it is a scalar of the size of `T`.
     pub fn scalar<T: Element>(&self, index: usize) -> Option<T> {
         bytemuck::try_pod_read_unaligned(&self.0.get(index)?.1).ok()

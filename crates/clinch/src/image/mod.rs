@@ -144,6 +144,24 @@ impl<P: Pixel, const D: usize, L: Layering> Image<P, D, L> {
         Ok(Self { object, description, pixel: PhantomData })
     }
 
+    /// The same image, whose pixels the host sees as another type of their size. Kernels see them as before.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let mut image = gpu.image::<[u8; 4], 2>([1, 1], clinch::Channels::Plain)?;
+    /// image.fill([7; 4])?;
+    /// assert_eq!(image.cast::<u32>()?.to_vec()?, [0x0707_0707]);
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn cast<Q: Pixel>(self) -> Result<Image<Q, D, L>> {
+        if size_of::<P>() != size_of::<Q>() {
+            return Err(Error::invalid(
+                "the two types of pixel differ in size; copy through a buffer or a kernel",
+            ));
+        }
+        Ok(Image { object: self.object, description: self.description, pixel: PhantomData })
+    }
+
     /// The number of pixels along each dimension.
     pub fn size(&self) -> [usize; D] {
         std::array::from_fn(|axis| self.description.size[axis])

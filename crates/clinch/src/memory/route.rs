@@ -6,7 +6,7 @@ use super::{
 use crate::{
     Error, Pending, Refused, Result,
     context::Core,
-    driver::{Direction, HostSpan, Operation, Shape, Transfer},
+    driver::{Direction, HostSpan, Operation, Shape, Transfer, process},
     schedule::{Command, Dependency, Payload, Placement, STAGING, Scheduler, Work},
 };
 use std::sync::Arc;
@@ -47,6 +47,7 @@ impl Core {
         let Some(memory) = access.object.memory().filter(|_| host.len() > 0).cloned() else {
             return Ok(Command::done());
         };
+        process::ensure_usable()?;
         let transfer = Transfer { direction: access.direction(), memory, shape, host };
         let direct = self.reaches_directly(host);
         let small = host.len() <= SMALL_TRANSFER && transfer.bytes() == host.len();
@@ -84,9 +85,12 @@ impl Core {
         Work::Device { placement, operation: Operation::Transfer(transfer), payload: Some(payload) }
     }
 
-    /// Whether a caller that would block should use [`transfer_copy`](Self::transfer_copy).
+    /// Whether a caller that would block should use [`transfer_copy`](Self::transfer_copy). In a forked child it does,
+    /// since that gives the error before it takes a lock.
     pub(crate) fn is_worth_copying(&self, host: HostSpan) -> bool {
-        host.len() <= SMALL_TRANSFER || host.len() <= MEDIUM_TRANSFER && !self.reaches_directly(host)
+        host.len() <= SMALL_TRANSFER
+            || process::is_forked()
+            || host.len() <= MEDIUM_TRANSFER && !self.reaches_directly(host)
     }
 
     /// Moves packed bytes through one pinned block, which the caller copies. So the driver never has `host`, and only a

@@ -20,6 +20,16 @@ fn start(builder: &ContextBuilder, source: &str, options: &str) -> Result<(i32, 
     Ok((run(&gpu.build_with(source, options)?)?, gpu.counters().programs_compiled > 0))
 }
 
+/// A folder for headers, and the option that names it. Under Wine the driver is one for Linux, whose root is drive Z.
+fn include_folder() -> (tempfile::TempDir, String) {
+    let folder =
+        if cfg!(windows) { tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")) } else { tempfile::tempdir() };
+    let folder = folder.unwrap();
+    let option =
+        format!("-I {}", folder.path().display().to_string().trim_start_matches("Z:").replace('\\', "/"));
+    (folder, option)
+}
+
 fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
@@ -62,23 +72,22 @@ fn a_damaged_entry_is_rebuilt() -> Result<()> {
 
 #[test]
 fn a_change_in_an_included_file_is_noticed() -> Result<()> {
-    let (folder, headers) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (folder, (headers, options)) = (tempfile::tempdir().unwrap(), include_folder());
     let builder = Context::builder().cache_dir(folder.path());
     fs::create_dir(headers.path().join("deep")).unwrap();
     fs::write(headers.path().join("deep/outer.h"), "#include \"inner.h\"\r\n").unwrap();
     let source = format!("#include \"deep/outer.h\"\n{}", SOURCE.replace("global number", "global int"));
     for (value, compiled) in [(1, true), (1, false), (2, true), (1, false)] {
         fs::write(headers.path().join("deep/inner.h"), format!("#define VALUE {value}\n")).unwrap();
-        assert_eq!(start(&builder, &source, &format!("-I {}", headers.path().display()))?, (value, compiled));
+        assert_eq!(start(&builder, &source, &options)?, (value, compiled));
     }
     Ok(())
 }
 
 #[test]
 fn a_header_is_noticed_however_it_is_named() -> Result<()> {
-    let (folder, headers) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let (builder, options) =
-        (Context::builder().cache_dir(folder.path()), format!("-I {}", headers.path().display()));
+    let (folder, (headers, options)) = (tempfile::tempdir().unwrap(), include_folder());
+    let builder = Context::builder().cache_dir(folder.path());
     for directive in ["#import \"a.h\"", "#inc\\ \nlude \"a.h\"", "#define NAME \"a.h\"\n#include NAME"] {
         for value in [1, 2] {
             fs::write(headers.path().join("a.h"), format!("#define VALUE {value}\n")).unwrap();
@@ -90,10 +99,10 @@ fn a_header_is_noticed_however_it_is_named() -> Result<()> {
 
 #[test]
 fn a_header_that_changes_after_the_build_changes_nothing() -> Result<()> {
-    let (gpu, headers) = (Context::new()?, tempfile::tempdir().unwrap());
+    let (gpu, (headers, options)) = (Context::new()?, include_folder());
     fs::write(headers.path().join("a.h"), "typedef int number;\n#define VALUE 1\n").unwrap();
     let source = "#include \"a.h\"\nkernel void value(global number *out) { out[get_global_id(0)] = VALUE; }";
-    let program = gpu.build_with(source, &format!("-I {}", headers.path().display()))?;
+    let program = gpu.build_with(source, &options)?;
     fs::write(headers.path().join("a.h"), "typedef char number;\n#define VALUE 2\n").unwrap();
     // SAFETY: a work item writes its own element.
     let kernel = unsafe { program.kernel::<(Out<i32>,)>("value")? };

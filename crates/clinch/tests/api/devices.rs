@@ -2,7 +2,7 @@
 
 use crate::rig::{assert_error, output_of_child};
 use clinch::{Context, Device, Error, Result};
-use std::{collections::HashSet, fs};
+use std::collections::HashSet;
 
 /// The loader reads its settings once, so each setting needs a process of its own. In that, this gives `true`.
 fn is_child_with(test: &str, settings: &[(&str, &std::ffi::OsStr)]) -> bool {
@@ -42,7 +42,7 @@ fn without_a_driver_the_error_says_what_to_install() {
 #[test]
 fn without_a_loader_the_error_says_what_to_install() {
     let broken = tempfile::tempdir().unwrap();
-    fs::write(broken.path().join("libOpenCL.so.1"), "").unwrap();
+    std::fs::write(broken.path().join("libOpenCL.so.1"), "").unwrap();
     if is_child_with(
         "without_a_loader_the_error_says_what_to_install",
         &[("LD_LIBRARY_PATH", broken.path().as_ref())],

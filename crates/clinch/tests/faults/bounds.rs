@@ -55,6 +55,7 @@ fn a_million(launch: Launch) -> [u32; 3] {
 }
 
 #[test]
+#[ignore = "it is slow, so `make test-extended` runs it"]
 fn a_million_chained_launches_take_constant_memory_and_no_events() {
     let values = a_million(|[add, _], [a, b, _], turn| {
         add.launch(one_item(), if turn % 2 == 0 { (&*a, b) } else { (&*b, a) }).map(drop)
@@ -65,6 +66,7 @@ fn a_million_chained_launches_take_constant_memory_and_no_events() {
 }
 
 #[test]
+#[ignore = "it is slow, so `make test-extended` runs it"]
 fn a_million_launches_that_read_one_buffer_do_too() {
     let values = a_million(|kernels, [one, sums @ ..], turn| {
         let lane = turn as usize % 2;
