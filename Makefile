@@ -1,8 +1,9 @@
 BUILT := $(or $(CARGO_TARGET_DIR),target)
 BUGGY := tests/cases/converted-pixels-freed-after-image-upload.c
 PREFIX ?= /usr/local
+PYTHON_LINTERS := 'ruff==0.17.8 mypy==2.5.0 pytest==9.2.0'
 
-.PHONY: demo test test-extended test-windows check-platforms lint bench install dist
+.PHONY: demo test test-extended test-windows check-platforms lint bench bench-kernels install dist
 
 # The library on a stream of frames, then the checker on a buggy C program, for which it must exit 1.
 demo:
@@ -26,8 +27,9 @@ test-extended:
 	cargo test --test wakeups --test random
 	scripts/test-library
 	cargo test --test surroundings
-	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --test cases
-	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --test cases
+	CLINCH_NO_SNAPSHOTS=1 cargo test --test kernels -- --ignored
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver pocl7 cargo test --test cases --test kernels
+	CLINCH_NO_SNAPSHOTS=1 scripts/with-driver intel cargo test --test cases --test kernels
 	scripts/test-library-drivers
 	scripts/test-c extended
 	$(MAKE) test-windows check-platforms
@@ -47,6 +49,7 @@ lint:
 	cargo clippy --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
 	scripts/lint-c
+	scripts/with-python $(PYTHON_LINTERS) sh -c 'ruff check --no-cache && ruff format --no-cache --check && mypy --strict --cache-dir $(BUILT)/mypy packaging'
 
 # For example: make bench ARGS="--json results.json launch upload"
 bench:
@@ -54,8 +57,14 @@ bench:
 	cargo build --release --package clinch-bench --package clinch-cli
 	$(BUILT)/release/clinch-bench $(ARGS)
 
+bench-kernels:
+	@scripts/install-packages bench-kernels
+	cargo build --release --package clinch-bench --package clinch-cli
+	scripts/with-python lightgbm==4.7.0 $(BUILT)/release/clinch-bench --kernels --rounds 3 $(ARGS)
+
 install:
 	scripts/install "$(DESTDIR)$(PREFIX)"
 
 dist:
+	@scripts/install-packages dist
 	scripts/dist

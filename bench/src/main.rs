@@ -11,6 +11,7 @@ mod plot;
 mod report;
 mod rows;
 mod work;
+mod workloads;
 
 use anyhow::{Context, Result};
 use checker::Checker;
@@ -40,6 +41,9 @@ struct Options {
     /// Results that --json has written, one file for each line of the plot
     #[arg(long, value_name = "FILE", requires = "plot")]
     from: Vec<PathBuf>,
+    /// Measure only `clinch check --kernels`, on real programs and beside Oclgrind
+    #[arg(long, conflicts_with = "rows")]
+    kernels: bool,
     /// Run only these rows. `curve` is the trips of every size
     #[arg(value_parser = PossibleValuesParser::new(Plan::rows().map(|row| row.name).chain(GROUPS.map(String::from))))]
     rows: Vec<String>,
@@ -71,6 +75,10 @@ fn main() -> Result<()> {
     let create =
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = options.json.as_ref().map(create).transpose()?;
+    if options.kernels {
+        let results = json!({"workloads": workloads::measure(options.rounds.get())?});
+        return json.map_or(Ok(()), |file| Ok(serde_json::to_writer_pretty(file, &results)?));
+    }
     let chosen = |name: &str| options.rows.is_empty() || options.rows.iter().any(|row| row == name);
     // NVIDIA's loader cuts OCL_ICD_FILENAMES short in place, and children would find fewer drivers.
     let environment = std::env::vars_os().collect();

@@ -11,6 +11,7 @@ use clinch_model::{Record, Severity};
 
 use crate::launch::{self, Launcher, Outcome, Reaction};
 use crate::output;
+use crate::questions::Questions;
 use crate::report::baseline::Baseline;
 use crate::report::terminal::Terminal;
 use crate::report::{Collector, Options};
@@ -34,6 +35,9 @@ pub struct Args {
     /// Do not fail if the program never calls OpenCL
     #[arg(long)]
     allow_no_opencl: bool,
+    /// Tell the pytest plugin what each test has caused
+    #[arg(long, hide = true)]
+    answer_tests: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -46,6 +50,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     let mut launcher = Launcher::new(&args.command, modes)?;
     let mut recorder = args.options.html.as_ref().map(|_| Recorder::attach(&mut launcher)).transpose()?;
     let trials = args.kernels.then(|| Trials::attach(&mut launcher)).transpose()?;
+    let mut questions = args.answer_tests.then(|| Questions::attach(&mut launcher)).transpose()?;
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
@@ -56,6 +61,14 @@ pub fn run(mut args: Args) -> Result<u8> {
             recorder.absorb(envelope);
         }
         trials.iter().filter(|_| envelope.is_none()).for_each(Trials::serve);
+        match (&mut questions, &envelope) {
+            (Some(questions), Some(envelope)) => watch
+                .failure_in(envelope, args.options.strict)
+                .into_iter()
+                .for_each(|text| questions.add(envelope.process.pid, text)),
+            (Some(questions), None) => questions.answer(),
+            (None, _) => {}
+        }
         watch.step(envelope)
     });
 
@@ -136,6 +149,17 @@ impl Watch {
         self.collector.absorb(envelope);
         self.arrivals.resize_with(self.collector.findings.len(), Instant::now);
         reaction
+    }
+
+    /// The text of the finding in a record, if that is one which fails a run.
+    fn failure_in(&mut self, envelope: &Envelope, is_strict: bool) -> Option<String> {
+        let Record::Finding(raw) = &envelope.record else { return None };
+        let finding = self
+            .collector
+            .resolve(envelope.process, raw)
+            .filter(|it| is_strict || it.severity == Severity::Error)?;
+        let is_known = self.baseline.as_ref().is_some_and(|baseline| baseline.may_have(&finding));
+        (!is_known).then(|| self.terminal.render(&finding, &annotate_snippets::Renderer::plain()))
     }
 
     fn show(&mut self, count: usize) {

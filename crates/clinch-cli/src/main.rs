@@ -21,6 +21,8 @@ mod manual;
 #[cfg(supported)]
 mod output;
 #[cfg(supported)]
+mod questions;
+#[cfg(supported)]
 mod report;
 #[cfg(supported)]
 mod stored;

@@ -4,8 +4,6 @@
 
 mod case;
 
-use case::Case;
-
 const SHORT_TRIALS: (&str, &str) = ("CLINCH_TRIAL_SECONDS", "2");
 
 #[test]

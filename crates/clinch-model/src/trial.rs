@@ -48,7 +48,7 @@ pub struct DeviceName {
 }
 
 /// What a program is built from.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Code {
     /// Its source, or the driver's binary.
     pub bytes: Vec<u8>,
@@ -136,6 +136,8 @@ pub struct Block {
     pub form: Form,
     /// The bytes of what the parameter points to, or 1 if that is not known.
     pub element: usize,
+    /// How many bytes count as changed together. A store may leave some bytes of a number as they were.
+    pub grain: usize,
     /// The bytes that get junk: those that nothing has set, or all if kernels must not read it.
     pub junked: Spans,
     /// Whether kernels must not read it.

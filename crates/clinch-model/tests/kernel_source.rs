@@ -237,7 +237,24 @@ fn a_size_that_the_text_leaves_in_doubt_is_not_given() {
         "typedef struct { size_t n; bool b; } T;",
         "typedef struct { int a[010]; } T;",
         "typedef T T;",
+        "typedef float T;\n#define float double",
     ] {
         assert_eq!(size(source, "", "T"), None, "{source}");
     }
+}
+
+#[test]
+fn variables_that_outlast_a_launch_are_told_from_other_declarations() {
+    use clinch_model::kernel_source::has_variables;
+    for source in [
+        "global int next;",
+        "void f() {} int next = 1;",
+        "struct S { int a; } s;",
+        "kernel void k() { static global int n; }",
+    ] {
+        assert!(has_variables(source), "{source}");
+    }
+    let plain = "constant int table[2] = {1, 2}; typedef struct { int a; } S; struct T { int b; }; enum { A }; struct U;
+        static int f(global int *p); const sampler_t s = 0; static inline void g() { int n; }; kernel void k() { int m; }";
+    assert!(!has_variables(plain));
 }

@@ -68,7 +68,7 @@ impl Method {
                     options: Vec::new(),
                     directory: ".".into(),
                 })?;
-                let (kernel, _) = program.kernel("mark")?;
+                let kernel = program.kernel("mark")?;
                 bound.give(kernel, 0, 0)?;
                 call!(clEnqueueNDRangeKernel(queue, kernel, 1, null(), &1, null(), 0, null(), null_mut()))?;
                 bound.fetch()?;

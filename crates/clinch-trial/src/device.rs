@@ -22,24 +22,21 @@ pub struct Device {
 }
 
 pub struct Program {
-    /// Each kernel that has been tried, and how often.
-    kernels: HashMap<String, (Object, u32)>,
+    kernels: HashMap<String, Object>,
     object: Object,
 }
 
 impl Program {
-    /// The kernel of this name, and how often it has been asked for before.
-    pub fn kernel(&mut self, name: &str) -> Result<(cl_kernel, u32)> {
+    /// The kernel of this name, which lives as long as the program does.
+    pub fn kernel(&mut self, name: &str) -> Result<cl_kernel> {
         if !self.kernels.contains_key(name) {
             let text = CString::new(name).map_err(|error| error.to_string())?;
             // SAFETY: the program is alive, and the name is a C string.
             let kernel =
                 unsafe { create!(clCreateKernel(self.object.handle(), text.as_ptr()), clReleaseKernel) }?;
-            self.kernels.insert(name.to_owned(), (kernel, 0));
+            self.kernels.insert(name.to_owned(), kernel);
         }
-        let (kernel, times) = self.kernels.get_mut(name).expect("it was just added");
-        *times = times.saturating_add(1);
-        Ok((kernel.handle(), *times - 1))
+        Ok(self.kernels[name].handle())
     }
 }
 

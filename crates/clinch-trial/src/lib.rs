@@ -10,6 +10,7 @@
 //! | `run` | Runs a kernel once, on fresh copies |
 //! | `device`, `binding` | A device with its programs, and the ways to give it a block |
 //! | `pages` | A block between inaccessible pages, and the handler of their faults |
+//! | `deadline` | Ends the process if it gets stuck |
 //! | `cl` | The calls to OpenCL |
 
 #![cfg(target_os = "linux")]
@@ -17,6 +18,7 @@
 mod binding;
 mod cl;
 mod compare;
+mod deadline;
 mod device;
 mod limits;
 mod pages;

@@ -27,6 +27,10 @@ pub const LONGEST_RUN: Duration = Duration::from_secs(5);
 pub const LONGEST_COMPILE: Duration = Duration::from_secs(120);
 /// A later run of a trial may take ten times as long as the first, and this much more.
 pub const SLACK: Duration = Duration::from_secs(2);
+/// The process counts as stuck if it takes longer to copy and compare the blocks of one run, which allows for tens of gigabytes.
+pub const LONGEST_STEP: Duration = Duration::from_secs(60);
+/// The same for building a program.
+pub const LONGEST_BUILD: Duration = Duration::from_secs(900);
 /// How often a running kernel is looked at.
 pub const TICK: Duration = Duration::from_millis(10);
 /// The stack of the thread that launches. Some drivers run the kernel on it.
@@ -36,7 +40,6 @@ pub const STACK: usize = 64 << 20;
 pub const REPEATS_FOR_WARNING: usize = 4;
 /// The same for an error, which such a kernel passes once in 4,000,000.
 pub const REPEATS_FOR_ERROR: usize = 10;
-/// The first trials of a kernel always look for reads before a block. Those seldom depend on the sizes, and cost a run.
-pub const THOROUGH_TRIALS: u32 = 4;
+
 /// Programs that stay built. An older one is built again when it is needed.
 pub const MOST_PROGRAMS: usize = 64;

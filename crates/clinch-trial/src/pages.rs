@@ -233,7 +233,14 @@ pub unsafe fn watching(blocks: &[&Pages], work: impl FnOnce() -> bool) {
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the system passes a valid record. The list and its blocks live for as long as the kernel runs.
     unsafe {
-        let Some(blocks) = WATCHED.load(SeqCst).as_ref() else { libc::_exit(1) };
+        // The main thread runs no kernel, and nothing else could answer for it.
+        let Some(blocks) = WATCHED
+            .load(SeqCst)
+            .as_ref()
+            .filter(|_| libc::syscall(libc::SYS_gettid) != libc::getpid().into())
+        else {
+            libc::_exit(1)
+        };
         let address = (*info).si_addr() as usize;
         while HANDLING.swap(true, SeqCst) {
             libc::sched_yield();

@@ -11,8 +11,9 @@ use clinch_sys::*;
 
 use crate::binding::{Bound, Method};
 use crate::cl::{self, Object, Result, call, create, function};
+use crate::deadline;
 use crate::device::Device;
-use crate::limits::{ALIGNMENT, LONGEST_COMPILE, MARGIN, STACK, TICK};
+use crate::limits::{ALIGNMENT, LONGEST_COMPILE, LONGEST_STEP, MARGIN, STACK, TICK};
 use crate::pages::{self, Pages, page_size};
 
 /// The junk that one block gets.
@@ -192,6 +193,7 @@ impl Runner<'_> {
         thread::Builder::new().stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
         let (began, mut running_since, mut known) = (Instant::now(), Instant::now(), None);
         let ending = loop {
+            deadline::set(Some(LONGEST_STEP));
             let result = end.recv_timeout(TICK);
             known = known.or(event.try_recv().ok());
             match result {

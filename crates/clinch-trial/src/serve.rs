@@ -11,9 +11,9 @@ use clinch_model::trial::{Code, DeviceName, Launch, Reply, Request, decode, enco
 
 use crate::cl::{self, Result};
 use crate::device::Device;
-use crate::limits::LONGEST_RUN;
+use crate::limits::{LONGEST_BUILD, LONGEST_RUN};
 use crate::run::Runner;
-use crate::trial;
+use crate::{deadline, trial};
 
 struct Server {
     loaded: Result<()>,
@@ -40,7 +40,10 @@ pub fn serve(mut stream: UnixStream, loader: &OsStr, may_protect: bool, limit: O
 
 impl Server {
     fn answer(&mut self, stream: &mut UnixStream) -> io::Result<Reply> {
-        let reply = match decode(stream)? {
+        deadline::set(None);
+        let request = decode(stream)?;
+        deadline::set(Some(LONGEST_BUILD));
+        let reply = match request {
             Request::Choose { device, build, code } => self.choose(device, build, code.as_ref()),
             Request::Try(launch) => {
                 let mut contents: Vec<_> = launch.blocks.iter().map(|block| vec![0; block.size]).collect();
@@ -64,7 +67,7 @@ impl Server {
     fn try_launch(&mut self, launch: &Launch, contents: &[Vec<u8>]) -> Result<Reply> {
         let device =
             self.chosen.as_ref().and_then(|name| self.devices.get_mut(name)).ok_or("no device was chosen")?;
-        let (kernel, times_before) = device.chosen()?.kernel(&launch.kernel)?;
-        trial::conduct(&Runner { device, kernel, launch, contents }, times_before, self.limit)
+        let kernel = device.chosen()?.kernel(&launch.kernel)?;
+        trial::conduct(&Runner { device, kernel, launch, contents }, self.limit)
     }
 }

@@ -11,9 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cl::Result;
 use crate::compare::{changed, computed, holding_junk};
-use crate::limits::{
-    ALIGNMENT, HIGH_JUNK, LOW_JUNK, REPEATS_FOR_ERROR, REPEATS_FOR_WARNING, SLACK, THOROUGH_TRIALS,
-};
+use crate::limits::{ALIGNMENT, HIGH_JUNK, LOW_JUNK, REPEATS_FOR_ERROR, REPEATS_FOR_WARNING, SLACK};
 use crate::run::{Ending, Junk, Placement, Run, Runner};
 
 /// A place whose junk can be changed alone.
@@ -31,8 +29,8 @@ struct Trial<'a> {
     broken: Option<Ending>,
 }
 
-/// Tries a launch whose kernel has been tried `times_before`, and may run for as long as `limit`.
-pub fn conduct(runner: &Runner, times_before: u32, limit: Duration) -> Result<Reply> {
+/// Tries a launch whose kernel may run for as long as `limit`.
+pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let blocks = &runner.launch.blocks;
     let saw_reads =
         blocks.iter().all(|block| runner.is_in_place(block) || matches!(block.form, Form::Image { .. }));
@@ -40,10 +38,7 @@ pub fn conduct(runner: &Runner, times_before: u32, limit: Duration) -> Result<Re
         Trial { runner, limit, verdict: Verdict { saw_reads, ..Verdict::default() }, broken: None };
     let has_junk = blocks.iter().any(|block| !block.junked.is_empty());
     let has_gap = blocks.iter().any(|block| runner.margins(block, Placement::End)[0] > 0);
-    let needs_both = has_junk
-        || !saw_reads
-        || runner.launch.needs_alignment
-        || (has_gap && times_before < THOROUGH_TRIALS);
+    let needs_both = has_junk || !saw_reads || runner.launch.needs_alignment || has_gap;
 
     let low = needs_both.then(|| trial.run(&trial.all(LOW_JUNK), Placement::Start)).transpose()?;
     let high =
@@ -56,7 +51,10 @@ pub fn conduct(runner: &Runner, times_before: u32, limit: Duration) -> Result<Re
     let is_misled =
         has_junk && low.as_ref().is_some_and(stays_inside) && !high.as_ref().is_some_and(stays_inside);
     if is_misled && trial.broken.is_some() {
-        trial.blame_junk();
+        // Where reads of the margins are not seen, their junk may be to blame as well.
+        if saw_reads {
+            trial.blame_junk();
+        }
     } else {
         low.iter().chain(&high).for_each(|run| trial.note_overruns(run));
     }
@@ -67,7 +65,10 @@ pub fn conduct(runner: &Runner, times_before: u32, limit: Duration) -> Result<Re
         if has_junk && !trial.verdict.overruns.is_empty() {
             trial.confirm_overruns()?;
         }
-        if differs && trial.verdict.overruns.is_empty() && trial.verdict.dependences.is_empty() {
+        if (differs || trial.may_have_moved_junk())
+            && trial.verdict.overruns.is_empty()
+            && trial.verdict.dependences.is_empty()
+        {
             trial.find_dependences()?;
         }
     }
@@ -89,7 +90,11 @@ impl Trial<'_> {
             }
             Some(_) => "it crashed on the copies, as it would if it follows pointers that it finds in memory"
                 .to_owned(),
-            None => return Reply::Tried { verdict, ends: broken.is_some() },
+            None => {
+                // Past an accessible margin, a kernel on a CPU overwrites this process's own memory.
+                let ends = broken.is_some() || (!verdict.saw_reads && !verdict.overruns.is_empty());
+                return Reply::Tried { verdict, ends };
+            }
         };
         Reply::Failed { reason, ends: true }
     }
@@ -155,7 +160,7 @@ impl Trial<'_> {
                 self.runner.is_in_place(block) && self.verdict.overruns.iter().all(|it| it.0 != index);
             let changed = match saw_stores && !was_written {
                 true => Spans::default(),
-                false => changed(before, &block.junked, HIGH_JUNK, after, block.element),
+                false => changed(before, &block.junked, HIGH_JUNK, after, block.grain),
             };
             let still_junk =
                 low.map(|low| holding_junk(low.pages(index).bytes(), after, block.junked.as_slice()));
@@ -170,6 +175,14 @@ impl Trial<'_> {
         let kept = Spans::from(0..low.len()).without(&self.runner.launch.blocks[block].junked);
         kept.as_slice().iter().any(|span| low[span.clone()] != high[span.clone()])
             || !computed(low, high).is_empty()
+    }
+
+    /// Whether junk that seems untouched may have been copied from elsewhere, which looks the same while all junk is alike.
+    fn may_have_moved_junk(&self) -> bool {
+        let sources = self.runner.launch.blocks.iter().filter(|block| !block.junked.is_empty()).count();
+        let has_margins = !self.verdict.saw_reads || self.runner.launch.needs_alignment;
+        let is_suspect = |outcome: &Outcome| outcome.wrote != Some(false) && !outcome.still_junk.is_empty();
+        (sources > 1 || has_margins) && self.verdict.blocks.iter().any(is_suspect)
     }
 
     /// The junk inside the blocks led the kernel astray, and no more runs can tell whose.

@@ -1,6 +1,6 @@
 // expect: clean
 // flags: --kernels
-// unchecked: follows pointers
+// unchecked: follow pointers
 // The kernel follows pointers inside its allocation, which mean nothing on a copy.
 #include "trial.h"
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use clinch_model::{NoticeKind, Rule, Severity};
 
 use super::marks::{self, Mark};
@@ -62,6 +62,12 @@ impl Terminal {
             );
             return say("");
         }
+        say(&self.render(finding, &Renderer::styled()));
+        say("");
+    }
+
+    /// A finding in full.
+    pub fn render(&mut self, finding: &Finding, renderer: &Renderer) -> String {
         let marks = marks::of(finding, self.full_stacks);
         for frame in marks.iter().filter_map(|mark| mark.frame()) {
             match (&frame.file, frame.line) {
@@ -74,8 +80,7 @@ impl Terminal {
             Severity::Warning => Level::WARNING,
         };
         let title = level.primary_title(printable(&finding.message)).id(finding.rule.name());
-        diagnose(&[title.elements(self.snippets(&marks)).elements(self.notes(finding, &marks))]);
-        say("");
+        renderer.render(&[title.elements(self.snippets(&marks)).elements(self.notes(finding, &marks))])
     }
 
     /// Shows what is left of the report, and sums it up.

@@ -6,6 +6,9 @@
 
 #[path = "../case/mod.rs"]
 mod case;
+mod mpi;
+mod packages;
+mod sarif;
 #[allow(dead_code, reason = "the tests of `check` use the rest")]
 #[path = "../cli/support.rs"]
 mod support;
@@ -141,13 +144,30 @@ fn java() {
     let flags = ["-shared", "-fPIC", "-I", &headers, "-I", &format!("{headers}/linux")];
     let library = surrounding.compile("cc", &["jni.c", "pipeline.c"], &flags, "libhost.so");
     tool(Command::new("javac").arg(format!("{PROGRAMS}/Host.java")).arg("-d").arg(surrounding.path("")));
-    surrounding.program(&["java", "-cp", ".", "Host", &library]).verify();
+    let surrounding = surrounding.program(&["java", "-cp", ".", "Host", &library]);
+    surrounding.verify();
+
+    // Only compiled methods have names in the map.
+    let with_map = "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -Xcomp -XX:CompileOnly=Host::start";
+    let run = surrounding.env("JAVA_TOOL_OPTIONS", with_map).check_bug();
+    assert!(run.stack(0).iter().any(|(function, _)| function.contains("Host.start")), "{}", run.stderr);
 }
 
 #[test]
 fn python_with_threads() {
     // Debian's PyOpenCL is for Debian's interpreter, which need not be the first on the path.
     Surrounding::new().program(&["/usr/bin/python3", &format!("{PROGRAMS}/host.py")]).verify();
+}
+
+#[test]
+fn a_launch_from_pyopencl_is_shown_at_the_callers_line() {
+    let run = support::check()
+        .env("PYOPENCL_CTX", "portable")
+        .run(&["/usr/bin/python3", &format!("{PROGRAMS}/race.py")]);
+    run.says("device-race")
+        .says("kernel(first, (COUNT,), None, buffer)")
+        .says("`set` (2) must wait for `set` (1)");
+    assert!(!run.stderr.contains("<generated") && !run.stderr.contains("<pyopencl"), "{}", run.stderr);
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/surroundi
 const WRONG: i32 = 10;
 /// The status of a program in which ThreadSanitizer saw a race.
 const RACED: i32 = 66;
+const CHECK: &[&str] = &["check", "--timeout", "100", "--json", "report.json"];
 const STRESS_RUNS: usize = 4;
 
 /// A program that takes `correct` or `bug` as an argument, and the way to start it.
@@ -111,10 +112,14 @@ impl Surrounding {
         }
     }
 
+    /// The run of the program with the bug under `check`.
+    pub fn check_bug(&self) -> Run {
+        self.run(CHECK, "bug")
+    }
+
     /// No mode changes what the correct program does, and each shows the bug as far as it can. Gives the run of the
     /// correct program under `check`.
     pub fn verify(&self) -> Run {
-        let check = ["check", "--timeout", "100", "--json", "report.json"];
         let stress = ["stress", "--no-blame", "--runs", &STRESS_RUNS.to_string()];
         let trace = ["trace", "--output", "report.json"];
 
@@ -125,12 +130,12 @@ impl Surrounding {
             assert_eq!((run.status, &run.stdout), (0, &alone.stdout.repeat(runs)), "{}", run.stderr);
             run
         };
-        let checked = unchanged(&check, 1);
+        let checked = unchanged(CHECK, 1);
         checked.has(0, &[]);
         unchanged(&stress, STRESS_RUNS);
         assert_has_timed_kernel(&unchanged(&trace, 1));
 
-        let found = self.run(&check, "bug");
+        let found = self.check_bug();
         let findings = found.report["findings"].as_array().unwrap();
         assert!(found.status == 1 && !findings.is_empty(), "{}", found.stderr);
         for finding in findings.iter().filter(|finding| finding["severity"] == "error") {

@@ -123,6 +123,9 @@ unsafe extern "system" fn clLinkProgram(
                 judge.program(input).is_some_and(|it| it.has_added_option && !it.has_no_options)
             });
             judge.program_linked(linked as usize, call::origin(), has_added_option);
+            let options: Vec<_> =
+                inputs.iter().filter_map(|&input| Some(judge.program(input)?.options.clone())).collect();
+            judge.program(linked as usize).into_iter().for_each(|it| it.options = options.join(" "));
         });
     }
     linked

@@ -45,5 +45,8 @@ pub fn note_call() {
     if IS_NOTABLE.load(Relaxed) {
         FIRST_CALL.get_or_init(call::origin);
         IS_NOTABLE.store(with(Judge::called_after_fork) == Some(true), Relaxed);
+        if !IS_NOTABLE.load(Relaxed) {
+            trials::admit_fork();
+        }
     }
 }

@@ -96,7 +96,11 @@ pub unsafe fn created(kernel: usize) {
             let shown = shown.unwrap_or_else(|| vec![Effect::MayWrite; count as usize]);
             let (parameters, declarations) =
                 (0..).zip(shown).map(|(index, shown)| parameter(kernel, index, shown)).unzip();
-            let mut signature = Signature { name: name.clone(), parameters, declarations, build };
+            let mut signature =
+                Signature { name: name.clone(), parameters, declarations, build, ..Signature::default() };
+            if trials::are_on() {
+                trials::code::remember(&mut signature, program, &options);
+            }
             read_types(&mut signature, &source, &options);
             Arc::new(signature)
         });

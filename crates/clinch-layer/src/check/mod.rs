@@ -145,7 +145,10 @@ impl Mode for Check {
         trials::make_room(request.size);
         let pointer = allocate(request.size);
         if pointer != 0 {
-            tell(|judge| judge.allocated(pointer, request.size, request.kind));
+            tell(|judge| {
+                judge.allocated(pointer, request.size, request.kind);
+                judge.allocation_flags(pointer, request.flags);
+            });
         }
         pointer
     }

@@ -86,6 +86,9 @@ pub unsafe fn create_memory(request: NewMemory, make: &dyn Fn(NewMemory) -> cl_m
         let facts = unsafe { memory::facts(handle as usize, Some(&request)) };
         trials::make_room(if facts.image.is_some() { facts.shape.len() } else { 0 });
         tell(|judge| {
+            if facts.image.is_some() && !request.host.is_null() && !request.is_special {
+                judge.buffer_takes(facts.shape.shifted(request.host as usize));
+            }
             judge.overrun_accepted();
             judge.memory_created(handle as usize, facts)
         });

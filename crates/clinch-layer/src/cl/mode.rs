@@ -202,6 +202,7 @@ pub struct NewPointer {
     pub context: usize,
     pub size: usize,
     pub kind: PointerKind,
+    pub flags: cl_svm_mem_flags,
 }
 
 /// The arguments of a call that frees such memory.

@@ -26,7 +26,7 @@ unsafe extern "system" fn clSVMAlloc(
         0 => PointerKind::CoarseSvm,
         _ => PointerKind::FineSvm { has_atomics: flags & CL_MEM_SVM_ATOMICS != 0 },
     };
-    let request = NewPointer { context: context as usize, size, kind };
+    let request = NewPointer { context: context as usize, size, kind, flags };
     // SAFETY: the arguments are the program's, and any size may be asked for.
     unsafe {
         mode().allocate(request, &|size| DRIVER.clSVMAlloc(context, flags, size, alignment) as usize) as _
@@ -56,7 +56,7 @@ macro_rules! usm_allocators {
                 let real: unsafe extern "system" fn(usize, $(usm_allocators!(@type $device),)? _, _, _, _) -> usize = extension!($name);
                 let kind = PointerKind::Usm { kind: UsmKind::$kind, on_cpu: $context != 0 && is_one_cpu($context) };
                 let allocate = |size| real($context, $($device,)? properties, size, alignment, status);
-                mode().allocate(NewPointer { context: $context, size, kind }, &allocate)
+                mode().allocate(NewPointer { context: $context, size, kind, flags: 0 }, &allocate)
             }
         }
     )*};

@@ -7,8 +7,8 @@
 use clinch_model::region::Span;
 
 use super::maps::{self, Kind, Mapping};
-use super::page_size;
 use super::reachability::Reader;
+use super::{objects, page_size};
 
 const HEADER: usize = 16;
 const PREVIOUS_IS_IN_USE: usize = 1;
@@ -17,6 +17,8 @@ const FLAGS: usize = 7;
 pub const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
 /// A heap's first block comes after its own records, whose size depends on the version of glibc.
 const LONGEST_RECORDS: usize = 4096;
+/// By default, only a block of this size or more gets a mapping of its own.
+const LEAST_MAPPED: usize = 128 << 10;
 /// The pages before an address that are searched for the header of a large block: a quarter of a gigabyte.
 const MOST_PAGES: usize = 1 << 16;
 
@@ -44,9 +46,10 @@ pub fn block_around(address: usize) -> Option<Span> {
             .filter(|it| likely_block(it.start).as_ref() == Some(it));
     }
     // Linux joins neighbouring mappings. Going forward, the contents of each block are skipped and never taken for a header.
+    objects::at(address, |_| ()).is_none().then_some(())?;
     let mut page = mapping.span.start;
     for _ in (0..MOST_PAGES).filter(|_| mapping.kind == Kind::Other) {
-        match large_block(page + HEADER, &mapping, &mut reader) {
+        match mapped_block(page, &mapping, &mut reader) {
             Some(block) if block.end > address => {
                 return Some(block).filter(|block| block.contains(&address));
             }
@@ -56,6 +59,16 @@ pub fn block_around(address: usize) -> Option<Span> {
         }
     }
     None
+}
+
+/// The block whose mapping begins at `page`. The program's own data must not pass for one, so this asks for more than
+/// [`large_block`] does: the usual least size, and that the next page does not begin in the same way, as a regular array would.
+fn mapped_block(page: usize, mapping: &Mapping, reader: &mut Reader) -> Option<Span> {
+    let mut begins_so = |page| {
+        reader.word(page) == Some(0) && reader.word(page + 8).is_some_and(|word| word & FLAGS == IS_A_MAPPING)
+    };
+    (begins_so(page) && !begins_so(page + page_size())).then_some(())?;
+    large_block(page + HEADER, mapping, reader).filter(|block| block.len() >= LEAST_MAPPED)
 }
 
 /// The contents of the blocks in use, in the order of their addresses. `None` if this is no heap, or if another

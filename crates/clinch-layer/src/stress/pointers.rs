@@ -30,7 +30,7 @@ pub fn byte_at(pointer: usize) -> Span {
 /// # Safety
 /// `request` holds the program's arguments.
 pub unsafe fn allocate(
-    NewPointer { context, size, kind }: NewPointer,
+    NewPointer { context, size, kind, .. }: NewPointer,
     allocate: &dyn Fn(usize) -> usize,
 ) -> usize {
     leave_children_alone();

@@ -177,6 +177,10 @@ impl Judge {
         }
         self.add_handle(Kind::Memory, address, Detail::Memory(Box::new(memory)));
         if let Some(host) = host.filter(|_| allocation == id && size > 0) {
+            // An object over SVM is a second way to set its bytes.
+            if let Some(shared) = self.allocation_at(host).map(|(memory, _)| memory.allocation) {
+                self.track(shared, false, false);
+            }
             self.add_storage(id, shape.shifted(host), Sharing::HostPtr);
         }
     }
@@ -216,6 +220,16 @@ impl Judge {
         self.add_storage(id, Region::linear(address, size), sharing);
         // The host may set the others by plain stores, which are not seen.
         self.track(id, sharing.is_closed(), sharing.is_closed());
+    }
+
+    /// That allocation was made with these flags, which say what kernels do with it.
+    pub fn allocation_flags(&mut self, address: usize, flags: u64) {
+        if let Some(Detail::Memory(memory)) =
+            self.handles.get_mut(Kind::Pointer, address).map(|it| &mut it.detail)
+        {
+            memory.kernels_only_read = flags & clinch_sys::CL_MEM_READ_ONLY != 0;
+            memory.kernels_only_write = flags & clinch_sys::CL_MEM_WRITE_ONLY != 0;
+        }
     }
 
     /// A device takes pointers from `malloc`.

@@ -75,7 +75,7 @@ impl Judge {
         // A buffer may be longer than its elements need, or be a dummy, so it must look like an array of shorter ones.
         let (short, is_sure) = match packed {
             Some(packed) if is_one_each(packed) && (is_ragged || declared.is_always_used) => {
-                (packed, is_ragged)
+                (packed, declared.is_always_used && grid.global[0] == items)
             }
             Some(packed) if is_ragged && size.is_multiple_of(packed) => (packed, false),
             None if is_ragged => {

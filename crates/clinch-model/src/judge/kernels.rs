@@ -57,11 +57,12 @@ pub struct Declaration {
     pub size: Option<usize>,
     /// Whether it is a pointer that the kernel uses only with subscripts.
     pub is_plain_array: bool,
-    /// Whether the kernel has no branch or loop, so that every work item runs all of it.
+    /// Whether every work item certainly uses the element with its own number.
     pub is_always_used: bool,
 }
 
 /// A kernel function.
+#[derive(Default)]
 pub struct Signature {
     /// Its name.
     pub name: String,
@@ -71,6 +72,10 @@ pub struct Signature {
     pub declarations: Vec<Declaration>,
     /// Stands for the build of its program.
     pub build: u64,
+    /// For trials only: what that program is built from, for each of its devices.
+    pub code: Vec<(usize, trial::Code)>,
+    /// For trials only: whether that program may have variables that keep their values from one launch to the next.
+    pub has_variables: bool,
 }
 
 impl Signature {

@@ -40,7 +40,7 @@ pub struct Program {
     pub has_added_option: bool,
     /// The number of the call that  last built or linked it.
     pub build: u64,
-    /// The build options that the program gave.
+    /// The build options that the program gave, for it or for those that it was linked from.
     pub options: String,
     /// It gave a null pointer for them, which some drivers tell from an empty string.
     pub has_no_options: bool,

@@ -58,7 +58,7 @@ impl Judge {
         }
     }
 
-    /// The current call makes a buffer that copies these host bytes, or keeps them as its storage.
+    /// The current call makes a buffer or an image that copies these host bytes, or keeps them as its storage.
     pub fn buffer_takes(&mut self, region: Region) {
         self.transfers(self.host.call(), region, "takes");
     }

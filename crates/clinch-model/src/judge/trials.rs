@@ -42,10 +42,11 @@ pub struct Seen {
 #[derive(Default)]
 struct Shape {
     trials: u32,
-    /// A hash of the values that the latest trial had, and what it saw, in the order of the blocks.
+    /// For each block: whether every trial saw it left alone.
+    only_read: Vec<bool>,
+    /// A hash of the values that the latest trial had.
     values: u64,
-    seen: Vec<Seen>,
-    /// How long that took.
+    /// How long it took.
     cost: Duration,
 }
 
@@ -187,6 +188,8 @@ impl Judge {
             return Err(
                 "it has pointers to memory whose bounds are not known, or that it finds in other memory",
             );
+        } else if kernel.signature.has_variables {
+            return Err("its program may have global variables, whose values only this process has");
         }
         let mut arguments: Vec<_> =
             (0..kernel.arguments.len()).map(|index| kernel.values.get(index).cloned().flatten()).collect();
@@ -274,11 +277,9 @@ impl Judge {
         } else if trials.spent_on_repeats + shape.cost < allowance {
             return Some(Plan { is_optional: true, ..plan });
         }
-        let seen = shape.seen.iter().zip(&plan.given).map(|(seen, (_, memory, _))| Seen {
-            view: memory.id,
-            wrote: seen.wrote,
-            changed: seen.changed.clone().filter(|_| is_equal),
-        });
+        // That an earlier launch wrote makes no write of this one certain, so then the guess from the source stands.
+        let read = plan.given.iter().zip(&shape.only_read).filter(|(_, only_read)| **only_read);
+        let seen = read.map(|((_, memory, _), _)| Seen { view: memory.id, wrote: None, changed: None });
         trials.upcoming.insert(plan.origin.number, seen.collect());
         self.unchecked(SAMPLED, Some(plan.origin));
         None
@@ -329,6 +330,11 @@ impl Judge {
         // A driver enforces an image's flags by itself.
         let is_write_only = memory.kernels_only_write && memory.image.is_none();
         let declared = signature.declarations.get(given.index).and_then(|it| it.size);
+        let type_name =
+            signature.declarations.get(given.index).map(|it| it.type_name.trim_end_matches(['*', ' ']));
+        // Kernels may share out the members of a struct or a vector.
+        let number = type_name
+            .filter(|name| name.ends_with('3') || !name.ends_with(|last: char| last.is_ascii_digit()));
         let is_pointer = self
             .allocations
             .get(&memory.allocation)
@@ -338,6 +344,7 @@ impl Judge {
             size,
             form: if is_pointer { Form::Pointer } else { Form::Buffer },
             element: memory.image.map(|image| image.pixel).or(declared).unwrap_or(1).max(1),
+            grain: number.and_then(crate::kernel_source::size_of_type).unwrap_or(1),
             junked: if is_write_only { Spans::from(0..size) } else { self.unset_in(memory) },
             is_write_only,
         }
@@ -348,7 +355,7 @@ impl Judge {
         plan.began = self.host.age();
     }
 
-    fn count_trial(&mut self, plan: &Plan, seen: Vec<Seen>) {
+    fn count_trial(&mut self, plan: &Plan, verdict: &Verdict) {
         let (now, Some(trials)) = (self.host.age(), &mut self.trials) else { return };
         if trials.shapes.len() == MOST_SHAPES {
             trials.shapes.clear();
@@ -357,16 +364,14 @@ impl Judge {
         let cost = (now.saturating_sub(plan.began)) * 4 / 3;
         trials.spent_on_repeats += if plan.is_optional { cost } else { Duration::ZERO };
         let shape = trials.shapes.entry(plan.shape).or_default();
-        let seen = match shape.seen.len() == seen.len() {
-            // A kernel that has written once may do so again.
-            true => seen
-                .into_iter()
-                .zip(&shape.seen)
-                .map(|(new, old)| Seen { wrote: most_writing(new.wrote, old.wrote), ..new })
-                .collect(),
-            false => seen,
-        };
-        *shape = Shape { trials: shape.trials + 1, values: plan.values, seen, cost };
+        let was_read = |block| shape.trials == 0 || shape.only_read.get(block) == Some(&true);
+        let only_read = verdict
+            .blocks
+            .iter()
+            .enumerate()
+            .map(|(block, it)| it.wrote != Some(true) && was_read(block))
+            .collect();
+        *shape = Shape { trials: shape.trials + 1, only_read, values: plan.values, cost };
     }
 
     /// The trial could not be made. `reason` follows "because", unless the driver is about to refuse the launch itself.
@@ -404,17 +409,12 @@ impl Judge {
         self.trials
             .iter_mut()
             .for_each(|trials| drop(trials.upcoming.insert(plan.origin.number, seen.as_slice().into())));
-        self.count_trial(plan, seen);
+        self.count_trial(plan, verdict);
     }
 
     pub(super) fn take_seen(&mut self, launch: Origin) -> Option<Arc<[Seen]>> {
         self.trials.as_mut()?.upcoming.remove(&launch.number)
     }
-}
-
-/// The answer to "did it write?" that allows for both.
-fn most_writing(a: Option<bool>, b: Option<bool>) -> Option<bool> {
-    if a == Some(true) || b == Some(true) { Some(true) } else { a.and(b) }
 }
 
 impl Signature {

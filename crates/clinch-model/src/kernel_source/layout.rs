@@ -37,13 +37,16 @@ impl<'t> Layouts<'t> {
     pub fn of(tokens: &'t Tokens<'t>) -> Option<Layouts<'t>> {
         let mut layouts = Layouts { macros: HashMap::new(), aliases: HashMap::new(), tags: HashMap::new() };
         let mut conditions = 0;
-        for (_, directive) in &tokens.directives {
+        for (at, directive) in &tokens.directives {
             match &directive[..] {
                 ["include" | "include_next" | "import", ..] | ["pragma", "pack", ..] => return None,
                 ["define", _, rest @ ..] if rest.contains(&"_Pragma") => return None,
-                ["define", name, rest @ ..] => {
-                    define(&mut layouts.macros, name, Some(rest).filter(|_| conditions == 0))
-                }
+                // What comes before a macro has the word in its other meaning.
+                ["define", name, rest @ ..] => define(
+                    &mut layouts.macros,
+                    name,
+                    Some(rest).filter(|_| conditions == 0 && !tokens.code[..*at].contains(name)),
+                ),
                 ["undef", name] => define(&mut layouts.macros, name, None),
                 ["if" | "ifdef" | "ifndef", ..] => conditions += 1,
                 ["endif", ..] => conditions -= 1,

@@ -60,7 +60,7 @@ pub struct Shown {
     pub has_padding: bool,
     /// Whether the kernel mentions it, and only before a subscript or an arrow.
     pub is_plain_array: bool,
-    /// Whether the kernel has no branch or loop.
+    /// Whether the kernel has no branch or loop, and subscripts it with `get_global_id(0)`.
     pub is_always_used: bool,
 }
 
@@ -87,12 +87,61 @@ pub fn parameter_types(source: &str, options: &str, name: &str, type_names: &[&s
             let is_indexed =
                 |at: usize| body[..at].last() != Some(&"&") && matches!(body.get(at + 1), Some(&"[" | &"->"));
             shown.is_plain_array = mentions.peek().is_some() && mentions.all(is_indexed);
-            shown.is_always_used =
-                !macros.has_header && !body.iter().chain(&from_macros).any(|token| CONTROL.contains(token));
+            shown.is_always_used = name.is_some_and(|name| is_indexed_by_item(body, name))
+                && !macros.has_header
+                && !body.iter().chain(&from_macros).any(|token| CONTROL.contains(token));
         }
         shown
     };
     type_names.iter().enumerate().map(show).collect()
+}
+
+/// Whether `body` has `name[get_global_id(0)]`, perhaps by way of a variable that is set to that and never changed.
+fn is_indexed_by_item(body: &[&str], name: &str) -> bool {
+    let holds_item = |variable: &str| {
+        let is_changed = |at: &usize| {
+            body.get(at + 1).is_some_and(|next| ASSIGNMENTS.contains(next))
+                || matches!(body[..*at].last(), Some(&"&" | &"++" | &"--"))
+        };
+        let changes: Vec<_> = (0..body.len()).filter(|&at| body[at] == variable).filter(is_changed).collect();
+        matches!(changes[..], [at] if matches!(body[at + 1..], ["=", "get_global_id", "(", "0", ")", ";" | ",", ..]))
+    };
+    (0..body.len()).filter(|&at| body[at] == name).any(|at| match body[at + 1..] {
+        ["[", "get_global_id", "(", "0", ")", "]", ..] => true,
+        ["[", variable, "]", ..] => holds_item(variable),
+        _ => false,
+    })
+}
+
+/// Whether `source` declares a variable that keeps its value from one launch to the next.
+pub fn has_variables(source: &str) -> bool {
+    let text = tokens::join_lines(source);
+    let code: Vec<_> = tokens::tokenize(&text).code.into_iter().filter(|&token| token != "#").collect();
+    let is_variable = |declaration: &[&str]| {
+        let head = split(declaration, "=")[0];
+        let is_harmless = head
+            .iter()
+            .any(|word| matches!(*word, "typedef" | "constant" | "__constant" | "const" | "(" | "sampler_t"));
+        !is_harmless && !matches!(head, [] | [_] | ["struct" | "union" | "enum", _] | [.., "}"])
+    };
+    let (mut start, mut depth) = (0, 0);
+    code.iter().enumerate().any(|(at, &token)| {
+        depth += tokens::nesting(token);
+        let is_function_end = depth == 0
+            && token == "}"
+            && code[start..at]
+                .split(|&it| it == "{")
+                .next()
+                .is_some_and(|head| head.last() == Some(&")") && !head.contains(&"typedef"));
+        match token {
+            "static" if depth > 0 => code[at..].split(|&it| it == ";").next().is_some_and(is_variable),
+            ";" if depth == 0 => is_variable(&code[std::mem::replace(&mut start, at + 1)..at]),
+            _ => {
+                start = if is_function_end { at + 1 } else { start };
+                false
+            }
+        }
+    })
 }
 
 /// The parameter list and the body of the function called `name`.

@@ -93,6 +93,7 @@ impl Program {
                 parameters,
                 declarations: vec![Default::default()],
                 build: kernel as u64,
+                ..Default::default()
             }),
         );
         self.call("clSetKernelArg").set_argument(kernel, 0, argument);

@@ -6,12 +6,12 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::{env, io};
 
-use clinch_model::judge::Plan;
-use clinch_model::trial::{Code, DeviceName, Hello, Reply, Request, SOCKET, Verdict, decode, encode};
+use clinch_model::judge::{Plan, Signature};
+use clinch_model::trial::{DeviceName, Hello, Reply, Request, SOCKET, Verdict, decode, encode};
 use clinch_sys::*;
 
-use super::{DIRECTORY, Failure};
-use crate::cl::driver::{DRIVER, query, query_bytes, query_text};
+use super::{DIRECTORY, Failure, code};
+use crate::cl::driver::{DRIVER, query, query_text};
 use crate::os::objects;
 use crate::os::socket::Socket;
 use crate::os::watch::methods::{self, Method};
@@ -46,7 +46,7 @@ pub unsafe fn try_launch(
     let identity = (plan.signature.build, plan.launch.kernel.clone());
     plan.launch.needs_alignment = connection.need_alignment.contains(&identity);
     // SAFETY: the objects are alive.
-    unsafe { connection.choose(device, kernel, identity.0) }?;
+    unsafe { connection.choose(device, kernel, &plan.signature) }?;
     match connection.ask(&Request::Try(plan.launch.clone()), contents)? {
         Reply::Tried { verdict, .. } => Ok(Some(verdict)),
         Reply::NeedsAlignment if !plan.launch.needs_alignment => {
@@ -63,7 +63,7 @@ fn failure(reply: Reply) -> Failure {
     Failure::for_good(if let Reply::Failed { reason, .. } = reply {
         reason
     } else {
-        "its trial gave no answer".into()
+        "the driver does not give the code of its program".into()
     })
 }
 
@@ -92,32 +92,17 @@ impl Connection {
     ///
     /// # Safety
     /// `device` and `kernel` are alive.
-    unsafe fn choose(&mut self, device: usize, kernel: usize, build: u64) -> Result<(), Failure> {
+    unsafe fn choose(&mut self, device: usize, kernel: usize, signature: &Signature) -> Result<(), Failure> {
         // SAFETY: the objects are alive, and the kernel keeps its program alive.
         unsafe {
             let name = name_of(device).ok_or(Failure::for_good("its device has no name"))?;
-            let mut ask = |code| self.ask(&Request::Choose { device: name.clone(), build, code }, Vec::new());
+            let mut ask = |code| {
+                self.ask(&Request::Choose { device: name.clone(), build: signature.build, code }, Vec::new())
+            };
             let mut reply = ask(None)?;
             if matches!(reply, Reply::NeedsCode) {
-                let program: usize = query!(clGetKernelInfo(kernel), CL_KERNEL_PROGRAM).unwrap_or(0);
-                let options =
-                    text(query_bytes!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_OPTIONS));
-                if has_variables(program, device, &options) {
-                    return Err(Failure::for_good(
-                        "its program has global variables, whose values only this process has",
-                    ));
-                }
-                // The source finds the driver's cache, where the binary may take long to make. But it needs its headers.
-                for is_binary in [false, true] {
-                    let bytes = if is_binary {
-                        binary(program, device)
-                    } else {
-                        text(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_SOURCE))
-                    };
-                    if !bytes.is_empty() {
-                        let directory = env::current_dir().unwrap_or_default().into();
-                        reply = ask(Some(Code { bytes, is_binary, options: options.clone(), directory }))?;
-                    }
+                for code in code::ways_to_build(kernel, device, signature) {
+                    reply = ask(Some(code))?;
                     if matches!(reply, Reply::Ready) {
                         break;
                     }
@@ -140,12 +125,6 @@ fn connect() -> io::Result<Socket> {
         may_protect: methods::is_wanted(Method::Pages),
     }))?;
     Ok(socket)
-}
-
-/// A string without the zero that ends it.
-fn text(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
-    bytes
 }
 
 /// The name of a device, or of the one that it is a part of.
@@ -172,40 +151,5 @@ unsafe fn name_of(mut device: usize) -> Option<DeviceName> {
             device: query_text!(clGetDeviceInfo(device), CL_DEVICE_NAME),
             index: all.iter().position(|&other| other as usize == device)?,
         })
-    }
-}
-
-/// Whether a program has variables outside its functions, which take a later version of the language.
-///
-/// # Safety
-/// `program` and `device` are alive.
-unsafe fn has_variables(program: usize, device: usize, options: &[u8]) -> bool {
-    // SAFETY: the objects are alive.
-    let size: Option<usize> = unsafe {
-        query!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE)
-    };
-    size > Some(0) && String::from_utf8_lossy(options).contains("-cl-std=")
-}
-
-/// # Safety
-/// `program` and `device` are alive.
-unsafe fn binary(program: usize, device: usize) -> Vec<u8> {
-    let words =
-        |bytes: Vec<u8>| Vec::from_iter(bytes.as_chunks().0.iter().copied().map(usize::from_ne_bytes));
-    // SAFETY: the program is alive, and each binary gets the room that the driver has asked for.
-    unsafe {
-        let devices = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES));
-        let sizes = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_BINARY_SIZES));
-        let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0u8; size]).collect();
-        let mut places: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
-        let status = DRIVER.clGetProgramInfo(
-            program as _,
-            CL_PROGRAM_BINARIES,
-            size_of_val(&*places),
-            places.as_mut_ptr().cast(),
-            null_mut(),
-        );
-        let index = devices.iter().position(|&other| other == device).unwrap_or(0);
-        binaries.into_iter().nth(index).filter(|_| status == CL_SUCCESS).unwrap_or_default()
     }
 }

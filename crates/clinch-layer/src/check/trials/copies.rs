@@ -40,7 +40,8 @@ pub unsafe fn take(command: &Command, queue: &QueueFacts, plan: &mut Plan) -> Re
                 block.form = image_form(image, layout.size)
                     .ok_or(Failure::for_good("it has an image over a buffer"))?;
             }
-            let mut bytes = vec![0; block.size];
+            let mut bytes =
+                zeros(block.size).ok_or(Failure::once("there is no room for copies of its memory"))?;
             let event =
                 Reader { queue: command.queue as _, facts: queue, waits: WaitList::of(command.waits) }
                     .read(source, &mut bytes)?;
@@ -58,8 +59,35 @@ pub unsafe fn take(command: &Command, queue: &QueueFacts, plan: &mut Plan) -> Re
             DRIVER.clReleaseEvent(event as _);
             contents.push(bytes);
         }
+        if has_stored_pointers(plan, &contents) {
+            return Err(Failure::once(
+                "it may compare or follow pointers that it finds in memory, which would not lead into the copies",
+            ));
+        }
         Ok(contents)
     }
+}
+
+/// `None` if the process has no room for them, which must not end it.
+pub fn zeros(count: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(count).ok()?;
+    bytes.resize(count, 0);
+    Some(bytes)
+}
+
+/// Whether a block or a value has a word that points into one of the launch's allocations, or to its end.
+fn has_stored_pointers(plan: &Plan, contents: &[Vec<u8>]) -> bool {
+    let values = plan
+        .launch
+        .arguments
+        .iter()
+        .filter_map(|it| if let Argument::Bytes(bytes) = it { Some(bytes) } else { None });
+    plan.sources.iter().zip(contents).any(|(source, bytes)| {
+        let &Source::Pointer { address, .. } = source else { return false };
+        let points_there = |word: &[u8; _]| usize::from_ne_bytes(*word).wrapping_sub(address) <= bytes.len();
+        contents.iter().chain(values.clone()).any(|bytes| bytes.as_chunks().0.iter().any(points_there))
+    })
 }
 
 /// Frees the abandoned copies that have ended, and gives whether any is left.

@@ -2,6 +2,7 @@
 //!
 //! The program's own objects are only read, and its launch is made as it would be without this.
 
+pub mod code;
 mod connection;
 mod copies;
 
@@ -63,6 +64,15 @@ pub fn are_on() -> bool {
 /// The child of a fork must not speak on its parent's connection.
 pub fn forget_parent() {
     ARE_ON.store(false, Relaxed);
+}
+
+/// Says so if this is such a child, which is about to use OpenCL.
+pub fn admit_fork() {
+    if DIRECTORY.get().is_some() && !are_on() {
+        crate::channel::unchecked(
+            "what kernels do to memory in a child that was forked after its parent had used OpenCL",
+        );
+    }
 }
 
 /// The program is about to allocate this many bytes.
