@@ -4,7 +4,7 @@
 //! numbered (`call`), is described in plain terms (`cl`), passes through the modes that were asked for (`check`,
 //! `stress`, `trace`), and reaches the driver. What the modes learn leaves at once through `channel`.
 //!
-//! Imports run one way: `entry`, then the modes, `cl`, the files beside this one, `stack`, and last `os`.
+//! Imports run one way: `entry`, then the modes, `trial`, `cl`, the files beside this one, `stack`, and last `os`.
 
 #![cfg(target_os = "linux")]
 
@@ -19,3 +19,4 @@ mod os;
 mod stack;
 mod stress;
 mod trace;
+mod trial;

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may import only those on earlier lines. The empty name stands for the files beside `lib.rs`.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["os"],
     &["os/interpose", "os/watch"],
     &["stack"],
     &[""],
     &["cl"],
+    &["trial"],
     &["check", "stress", "trace"],
     &["entry"],
 ];

@@ -167,7 +167,8 @@ fn a_launch_from_pyopencl_is_shown_at_the_callers_line() {
     run.says("device-race")
         .says("kernel(first, (COUNT,), None, buffer)")
         .says("`set` (2) must wait for `set` (1)");
-    assert!(!run.stderr.contains("<generated") && !run.stderr.contains("<pyopencl"), "{}", run.stderr);
+    let place = run.stderr.lines().find(|line| line.contains("-->")).unwrap();
+    assert!(place.contains("race.py:12"), "{}", run.stderr);
 }
 
 #[test]

@@ -99,7 +99,7 @@ pub unsafe fn created(kernel: usize) {
             let mut signature =
                 Signature { name: name.clone(), parameters, declarations, build, ..Signature::default() };
             if trials::are_on() {
-                trials::code::remember(&mut signature, program, &options);
+                crate::trial::code::remember(&mut signature, program, &options);
             }
             read_types(&mut signature, &source, &options);
             Arc::new(signature)
@@ -152,8 +152,8 @@ unsafe fn whole_value(setting: Setting) -> Option<Argument> {
         // An address on the device comes as the handle of its buffer, without its offset.
         Setting::Bytes { .. } if call::name() != "clSetKernelArg" => None,
         Setting::Bytes { address: 0, size, .. } => Some(Argument::Absent(size)),
-        // SAFETY: the driver has read these bytes.
         Setting::Bytes { address, size, .. } if size <= LARGEST_ARGUMENT => {
+            // SAFETY: the driver has read these bytes.
             Some(Argument::Bytes(unsafe { std::slice::from_raw_parts(address as *const u8, size) }.to_vec()))
         }
         Setting::Pointer { .. } => Some(Argument::Absent(size_of::<usize>())),

@@ -15,7 +15,7 @@ pub const ASSUMED_WRITE: &str = "this rests on a guess: which bytes a kernel wri
 pub(super) fn verb(effect: Effect, kind: AccessKind) -> &'static str {
     match (kind, effect) {
         (AccessKind::Map, _) => "maps",
-        (AccessKind::Unmap, _) => "unmaps",
+        (AccessKind::Unmap, _) => "hands back",
         (_, Effect::Read) => "reads",
         (_, Effect::MayWrite) => "may write",
         (_, Effect::Write) => "writes",

@@ -2,52 +2,23 @@
 //!
 //! The program's own objects are only read, and its launch is made as it would be without this.
 
-pub mod code;
-mod connection;
-mod copies;
-
-use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use clinch_model::command::{Command, Work};
 use clinch_model::judge::{Judge, Plan};
-use clinch_model::trial::{DIRECTORY_VARIABLE, Verdict};
+use clinch_model::trial::Verdict;
 use clinch_sys::*;
 
-use super::limits::QUARTERS_OF_DEVICE;
+use super::commands::complete;
+use super::limits::{LONGEST_WAIT_FOR_TRIAL, QUARTERS_OF_DEVICE};
 use super::{tell, with};
 use crate::cl::driver::{QueueFacts, is_cpu, query};
-use crate::os::{self, process};
+use crate::os;
+use crate::trial::{DIRECTORY, Failure, connection, copies};
 
-/// Where the `clinch` program listens. It is read before the program can clear its environment.
-static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
 static ARE_ON: AtomicBool = AtomicBool::new(false);
 /// The bytes that the program may still allocate before the trial process must give up its share of the device.
 static ROOM: AtomicIsize = AtomicIsize::new(isize::MAX);
-
-/// Why a launch was not tried.
-struct Failure {
-    /// It follows "because". There is none if the driver is about to refuse the launch itself.
-    reason: Option<String>,
-    /// Whether the kernel's next trial would fail in the same way.
-    will_repeat: bool,
-}
-
-impl Failure {
-    fn once(reason: impl Into<String>) -> Failure {
-        Failure { reason: Some(reason.into()), will_repeat: false }
-    }
-
-    fn for_good(reason: impl Into<String>) -> Failure {
-        Failure { will_repeat: true, ..Failure::once(reason) }
-    }
-}
-
-fn locate() {
-    std::env::var_os(DIRECTORY_VARIABLE).into_iter().for_each(|path| _ = DIRECTORY.set(path.into()));
-}
-process::at_load!(locate);
 
 pub fn start() {
     if DIRECTORY.get().is_some() {
@@ -122,7 +93,9 @@ unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<V
             ROOM.store(room as isize, Relaxed);
         }
         loop {
-            let contents = copies::take(command, &queue, plan)?;
+            let contents = copies::take(command, &queue, plan, |event| {
+                complete(command.queue as _, event, LONGEST_WAIT_FOR_TRIAL)
+            })?;
             tell(|judge| judge.trial_begins(plan));
             if let Some(verdict) = connection::try_launch(queue.device, kernel, plan, contents)? {
                 return Ok(verdict);

@@ -9,8 +9,6 @@ use clinch_model::trial::{Argument, Form};
 use clinch_sys::*;
 
 use super::Failure;
-use crate::check::commands::complete;
-use crate::check::limits::LONGEST_WAIT_FOR_TRIAL;
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::{DRIVER, QueueFacts, query, status_of};
 
@@ -19,11 +17,16 @@ static ABANDONED: Mutex<Vec<(usize, Vec<u8>)>> = Mutex::new(Vec::new());
 
 const WAITING: &str = "an earlier command has run for very long, and may be waiting for the host";
 
-/// The bytes of each block. This also fills in what the plan leaves open.
+/// The bytes of each block. This also fills in what the plan leaves open. `complete` waits for the event of a copy.
 ///
 /// # Safety
 /// The objects of `command` and `plan` are alive.
-pub unsafe fn take(command: &Command, queue: &QueueFacts, plan: &mut Plan) -> Result<Vec<Vec<u8>>, Failure> {
+pub unsafe fn take(
+    command: &Command,
+    queue: &QueueFacts,
+    plan: &mut Plan,
+    complete: impl Fn(usize) -> Completion,
+) -> Result<Vec<Vec<u8>>, Failure> {
     // SAFETY: the objects are alive, and each copy is kept until its event has ended.
     unsafe {
         if is_still_waiting() {
@@ -45,7 +48,7 @@ pub unsafe fn take(command: &Command, queue: &QueueFacts, plan: &mut Plan) -> Re
             let event =
                 Reader { queue: command.queue as _, facts: queue, waits: WaitList::of(command.waits) }
                     .read(source, &mut bytes)?;
-            let completion = complete(command.queue as _, event, LONGEST_WAIT_FOR_TRIAL);
+            let completion = complete(event);
             if completion != Completion::Yes {
                 ABANDONED.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((event, bytes));
                 return Err(Failure::once(if completion == Completion::TimedOut {
