@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import signal
+import subprocess
 import sys
 import sysconfig
 import time
@@ -38,20 +40,30 @@ def find_clinch() -> str:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_configure(config: pytest.Config) -> None:
-    if not config.getoption("--clinch"):
-        return
-    if QUESTIONS in os.environ:
-        config.pluginmanager.register(Judge(), "clinch-judge")
-        return
-    # The checker must be in the process from its start, so this process makes way for a new one.
-    options = shlex.split(config.getoption("--clinch-options"))
-    tests = [sys.executable, "-m", "pytest", *map(str, config.invocation_params.args)]
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """The checker must be in a process from its start, so the tests run in a new one, unless this one is checked already."""
+    only_lists = ("help", "version", "markers", "collectonly", "showfixtures", "show_fixtures_per_test")
+    if not config.getoption("--clinch") or CHANNEL in os.environ or any(config.getoption(name, None) for name in only_lists):
+        return None
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    tests = [sys.executable, *flags, "-m", "pytest", *map(str, config.invocation_params.args)]
+    command = [find_clinch(), "check", "--answer-tests", *shlex.split(config.getoption("--clinch-options")), "--", *tests]
     capture = config.pluginmanager.getplugin("capturemanager")
     if capture is not None:
         capture.stop_global_capturing()
-    os.chdir(config.invocation_params.dir)
-    os.execv(find_clinch(), ["clinch", "check", "--answer-tests", "--allow-no-opencl", *options, "--", *tests])
+    with subprocess.Popen(command, cwd=config.invocation_params.dir) as clinch:
+        # Ctrl-C reaches clinch by itself, and it then has a report to write.
+        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        terminate = signal.signal(signal.SIGTERM, lambda *_: clinch.terminate())
+        status = clinch.wait()
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, terminate)
+    return status
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("--clinch") and QUESTIONS in os.environ:
+        config.pluginmanager.register(Judge(), "clinch-judge")
 
 
 class Judge:
@@ -60,7 +72,8 @@ class Judge:
     def __init__(self) -> None:
         self.channel = Path(os.environ[CHANNEL])
         self.question = Path(os.environ[QUESTIONS], f"{os.getpid()}.question")
-        self.seen = 0
+        # No file has this size, so the first question is always asked. It tells clinch that this process runs tests.
+        self.seen = -1
 
     def new_findings(self) -> str:
         size = self.channel.stat().st_size
@@ -89,3 +102,5 @@ class Judge:
         elif findings:
             report.outcome = "failed"
             report.longrepr = findings
+            # A test that is expected to fail is not expected to misuse OpenCL.
+            vars(report).pop("wasxfail", None)

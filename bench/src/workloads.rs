@@ -29,7 +29,7 @@ const WORKLOADS: [(&str, &[&str]); 3] = [
         "-f", "lavfi", "-i", "testsrc2=size=640x360", "-frames:v", "100",
         "-vf", "format=yuv420p,hwupload,unsharp_opencl,hwdownload,format=yuv420p", "-f", "null", "-",
     ]),
-    ("clblast-xgemm", &["clblast_client_xgemm", "-m", "512", "-n", "512", "-k", "512", "-runs", "40", "-cblas", "0", "-q"]),
+    ("clblast-tune-xdot", &["clblast_tuner_xdot"]),
     ("lightgbm-train", &["python3", "-c", TRAIN]),
 ];
 
@@ -49,6 +49,8 @@ fn run(words: &[&str], statuses: &[i32], limit: f64) -> Result<Option<[f64; 2]>>
     let start = Instant::now();
     let mut child = Command::new(words[0])
         .args(&words[1..])
+        // The tuner leaves files where it runs.
+        .current_dir(env::current_exe()?.with_file_name(""))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
@@ -80,7 +82,7 @@ pub fn measure(rounds: usize) -> Result<Vec<Value>> {
         (&[&clinch, "check", "--"], &[0, 1]),
         (&[&clinch, "check", "--kernels", "--"], &[0, 1]),
     ];
-    println!("workload            plain   check  --kernels  its memory  target    Oclgrind");
+    println!("workload              plain   check  --kernels  its memory  target    Oclgrind");
     let mut rows = Vec::new();
     for (name, program) in WORKLOADS {
         let mut runs = [const { Vec::new() }; 3];
@@ -105,7 +107,7 @@ pub fn measure(rounds: usize) -> Result<Vec<Value>> {
         };
         let verdict = if time <= TARGET && memory <= TARGET { "met" } else { "MISSED" };
         println!(
-            "{name:<16}{:>7.2} s{:>7.2}x{time:>10.2}x{memory:>11.2}x  {TARGET} {verdict:<8}{oclgrind}",
+            "{name:<18}{:>7.2} s{:>7.2}x{time:>10.2}x{memory:>11.2}x  {TARGET} {verdict:<8}{oclgrind}",
             plain[0],
             check[0] / plain[0]
         );

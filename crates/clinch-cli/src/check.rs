@@ -1,7 +1,6 @@
 //! `clinch check`.
 
 use std::ffi::OsString;
-
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -15,7 +14,6 @@ use crate::questions::Questions;
 use crate::report::baseline::Baseline;
 use crate::report::terminal::Terminal;
 use crate::report::{Collector, Options};
-
 use crate::trace::Recorder;
 use crate::trials::Trials;
 
@@ -54,6 +52,9 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
+    if args.options.has_standard_output() {
+        launcher.stdio(|command| _ = command.stdout(std::io::stderr()));
+    }
     let mut watch =
         Watch::new(Collector::new(args.options.strict, suppressions), Terminal::new(&args.options), baseline);
     let outcome = launcher.run_ticking(|envelope| {
@@ -62,6 +63,9 @@ pub fn run(mut args: Args) -> Result<u8> {
         }
         trials.iter().filter(|_| envelope.is_none()).for_each(Trials::serve);
         match (&mut questions, &envelope) {
+            (Some(questions), Some(Envelope { process, record: Record::Started { .. }, .. })) => {
+                questions.started(process.pid)
+            }
             (Some(questions), Some(envelope)) => watch
                 .failure_in(envelope, args.options.strict)
                 .into_iter()
@@ -158,7 +162,7 @@ impl Watch {
             .collector
             .resolve(envelope.process, raw)
             .filter(|it| is_strict || it.severity == Severity::Error)?;
-        let is_known = self.baseline.as_ref().is_some_and(|baseline| baseline.may_have(&finding));
+        let is_known = self.baseline.as_mut().is_some_and(|baseline| baseline.has_room_for(&finding));
         (!is_known).then(|| self.terminal.render(&finding, &annotate_snippets::Renderer::plain()))
     }
 

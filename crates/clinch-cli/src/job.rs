@@ -7,11 +7,25 @@ use std::{env, fs, process};
 
 use anyhow::{Context, Result};
 
-/// Where Open MPI, MPICH and Slurm give a process its rank. A launcher's own comes before that of the batch system.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+/// Where Open MPI, MPICH and Slurm give a process its rank, and the number of ranks. A launcher's own come before those of the
+/// batch system.
+const RANK_VARIABLES: [(&str, Option<&str>); 4] = [
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("PMIX_RANK", None),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")),
+];
+
+fn number(variable: &str) -> Option<u32> {
+    env::var(variable).ok()?.parse().ok()
+}
 
 pub fn rank() -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+    RANK_VARIABLES.iter().find_map(|(rank, _)| number(rank))
+}
+
+pub fn size() -> Option<u32> {
+    RANK_VARIABLES.iter().filter(|(name, _)| number(name) == rank()).find_map(|(_, size)| number((*size)?))
 }
 
 pub fn host() -> Option<String> {

@@ -61,8 +61,11 @@ pub fn prepare<'a>(
         *path = job::expand(path)?;
         if taken.iter().any(|other| is_same_file(other, path)) {
             bail!("{} is named twice; give each report a file of its own", path.display());
-        } else if is_program(path, command) {
-            bail!("{} is the program itself; give the report another name", path.display());
+        } else if is_named_in(path, command) {
+            bail!(
+                "{} is the program itself, or a file that it is given; give the report another name",
+                path.display()
+            );
         }
         ensure_writable(path)?;
         taken.push(path.clone());
@@ -77,16 +80,19 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
         || identity(a).is_some_and(|first| Some(first) == identity(b))
 }
 
-/// Whether a file exists, and is the program of a command, or the script that it is given first.
-fn is_program(path: &Path, command: &[OsString]) -> bool {
-    let Some(program) = command.first().map(Path::new).filter(|_| path.is_file()) else { return false };
-    let on_path = std::env::var_os("PATH")
-        .map_or(Vec::new(), |all| std::env::split_paths(&all).map(|it| it.join(program)).collect());
-    on_path
-        .iter()
-        .map(PathBuf::as_path)
-        .chain(command.iter().take(2).map(Path::new))
-        .any(|other| is_same_file(other, path))
+/// Whether a file exists, and a word of the command names it: as a path, as a program on `PATH`, or after an `=`.
+fn is_named_in(path: &Path, command: &[OsString]) -> bool {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let directories: Vec<_> = std::env::split_paths(&search).chain([PathBuf::new()]).collect();
+    let values = command.iter().filter_map(|word| Some(Path::new(word.to_str()?.split_once('=')?.1)));
+    let mut names = command.iter().map(Path::new).chain(values);
+    path.is_file()
+        && names.any(|name| directories.iter().any(|directory| is_same_file(&directory.join(name), path)))
+}
+
+/// Whether one of these outputs is standard output. The program's own then goes to standard error, so that the two do not mix.
+pub fn has_standard_output<'a>(outputs: impl IntoIterator<Item = &'a Option<PathBuf>>) -> bool {
+    outputs.into_iter().flatten().any(|path| path == STANDARD_OUTPUT)
 }
 
 fn ensure_writable(path: &Path) -> Result<()> {

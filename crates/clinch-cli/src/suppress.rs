@@ -40,6 +40,8 @@ struct Entry {
     function: Option<Spanned<String>>,
     file: Option<Spanned<String>>,
     module: Option<Spanned<String>>,
+    #[serde(default)]
+    direct: bool,
     #[serde(rename = "reason")]
     _reason: Option<String>,
 }
@@ -59,6 +61,8 @@ struct Suppression {
     function: Option<WildMatch>,
     file: Option<WildMatch>,
     module: Option<WildMatch>,
+    /// Whether only the frame that made a call may match, and not those that led to it.
+    direct: bool,
     used: bool,
 }
 
@@ -66,8 +70,14 @@ impl Suppression {
     fn covers(&self, finding: &Finding) -> bool {
         let anywhere = self.function.is_none() && self.file.is_none() && self.module.is_none();
         (self.rules.is_empty() || self.rules.contains(&finding.rule))
-            && (anywhere
-                || finding.sites.iter().flat_map(|site| &site.stack).any(|frame| self.covers_frame(frame)))
+            && (anywhere || finding.sites.iter().any(|site| self.covers_site(site)))
+    }
+
+    fn covers_site(&self, site: &Site) -> bool {
+        if self.direct {
+            return caller(site).is_some_and(|frame| self.covers_frame(frame));
+        }
+        site.stack.iter().any(|frame| self.covers_frame(frame))
     }
 
     fn covers_frame(&self, frame: &Frame) -> bool {
@@ -83,6 +93,10 @@ impl Suppression {
                 matches_path(pattern, path) || unversioned.is_some_and(|path| matches_path(pattern, path))
             })
     }
+}
+
+fn caller(site: &Site) -> Option<&Frame> {
+    site.caller().map(|index| &site.stack[index])
 }
 
 /// Whether the pattern matches the whole path, or its end from any directory on.
@@ -128,6 +142,7 @@ struct NewEntry<'a> {
     function: Option<String>,
     file: Option<&'a str>,
     module: Option<&'a str>,
+    direct: bool,
 }
 
 /// Writes a file that suppresses these findings, each by its rule and the function in which it was found.
@@ -135,16 +150,15 @@ pub fn write(path: &Path, findings: &[Finding]) -> Result<()> {
     let (mut entries, mut text) = (Vec::new(), format!("version = {VERSION}\n"));
     for finding in findings {
         // Which load or store is caught varies from run to run. The leaks of several places may be one finding.
-        let calls: Vec<_> =
-            finding.sites.iter().filter(|site| site.is_opencl_call() && !site.stack.is_empty()).collect();
-        let sites = if finding.rule == Rule::Leak {
-            calls.iter().filter(|site| site.role == "created").copied().collect()
-        } else {
-            Vec::from_iter(calls.last().copied())
+        let mut calls = finding.sites.iter().filter(|site| !site.call.is_empty() && !site.stack.is_empty());
+        let sites = match finding.rule {
+            Rule::Leak => calls.collect(),
+            _ if finding.culprit().is_some() => Vec::from_iter(finding.culprit()),
+            _ => Vec::from_iter(calls.rfind(|site| site.is_opencl_call())),
         };
         let others =
-            sites.is_empty().then(|| finding.primary().and_then(|index| finding.sites[index].frame()));
-        for frame in sites.into_iter().map(Site::frame).chain(others) {
+            sites.is_empty().then(|| finding.primary().and_then(|index| caller(&finding.sites[index])));
+        for frame in sites.into_iter().map(caller).chain(others) {
             let function = frame
                 .and_then(|frame| frame.function.as_deref())
                 .map(plain_name)
@@ -155,6 +169,7 @@ pub fn write(path: &Path, findings: &[Finding]) -> Result<()> {
                 function,
                 file,
                 module: frame.and_then(Frame::module_name).filter(|_| file.is_none()),
+                direct: true,
             };
             if !entries.contains(&entry) {
                 text += &format!(
@@ -212,7 +227,7 @@ fn parse(name: &str, text: &str) -> Result<Vec<Suppression>> {
     let document: Document = toml::from_str(text).map_err(bad_toml)?;
     let suppression = |entry: Spanned<Entry>| {
         let at = entry.span().start;
-        let Entry { rule, function, file, module, .. } = entry.into_inner();
+        let Entry { rule, function, file, module, direct, .. } = entry.into_inner();
         if rule.is_none() && function.is_none() && file.is_none() && module.is_none() {
             return Err(fault(
                 at,
@@ -225,6 +240,7 @@ fn parse(name: &str, text: &str) -> Result<Vec<Suppression>> {
             function: pattern(function)?,
             file: pattern(file)?,
             module: pattern(module)?,
+            direct,
             used: false,
         })
     };

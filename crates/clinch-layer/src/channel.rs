@@ -7,10 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{env, io, mem, process};
 
-use clinch_model::record::{CHANNEL_VARIABLE, Envelope, LOSS_BYTES, LOSS_EXTENSION, Process};
+use clinch_model::record::{
+    CHANNEL_VARIABLE, Envelope, LOSS_BYTES, LOSS_EXTENSION, Process, QUESTIONS_VARIABLE,
+};
 use clinch_model::{Finding, Notice, Record, Rule, Severity, StackId};
 
 use crate::os::{self, files};
@@ -18,18 +20,23 @@ use crate::{call, stack};
 
 /// A finding is sent each time until it has happened this often, and from then on ever more rarely.
 const EAGER_REPEATS: u64 = 16;
+/// Under a test runner a repeat is also sent after this long, since it may be another test's. The runner waits longer than this
+/// after each test that has sent anything.
+const BETWEEN_TESTS: Duration = Duration::from_millis(10);
 /// Findings with different stacks whose repeats are counted. When there are more, counting starts again.
 const MOST_KINDS: usize = 4096;
 
 struct Destination {
     path: PathBuf,
     birth: u64,
+    answers_tests: bool,
 }
 
 /// The latest of a run of equal findings. Its count is what has not been sent yet.
 struct Repeat {
     total: u64,
     unsent: Finding,
+    last_sent: Instant,
 }
 
 type RepeatKey = (Rule, Severity, bool, Vec<StackId>);
@@ -45,7 +52,11 @@ fn destination() -> Option<&'static Destination> {
     static DESTINATION: OnceLock<Option<Destination>> = OnceLock::new();
     let find = || {
         let birth = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        Some(Destination { path: env::var_os(CHANNEL_VARIABLE)?.into(), birth })
+        Some(Destination {
+            path: env::var_os(CHANNEL_VARIABLE)?.into(),
+            birth,
+            answers_tests: env::var_os(QUESTIONS_VARIABLE).is_some(),
+        })
     };
     DESTINATION.get_or_init(find).as_ref()
 }
@@ -94,12 +105,19 @@ pub fn report(mut finding: Finding) {
             let stacks = finding.sites.iter().map(|site| site.stack).collect();
             let repeat = repeats
                 .entry((finding.rule, finding.severity, finding.pedantic, stacks))
-                .or_insert_with(|| Repeat { total: 0, unsent: Finding { count: 0, ..finding.clone() } });
+                .or_insert_with(|| Repeat {
+                    total: 0,
+                    last_sent: Instant::now(),
+                    unsent: Finding { count: 0, ..finding.clone() },
+                });
             repeat.total += finding.count;
             repeat.unsent.count += finding.count;
-            if repeat.total > EAGER_REPEATS && repeat.unsent.count * 2 < repeat.total {
+            let is_awaited = destination().is_some_and(|it| it.answers_tests)
+                && repeat.last_sent.elapsed() > BETWEEN_TESTS;
+            if repeat.total > EAGER_REPEATS && repeat.unsent.count * 2 < repeat.total && !is_awaited {
                 return;
             }
+            repeat.last_sent = Instant::now();
             finding.count = mem::take(&mut repeat.unsent.count);
         }
         send(&Record::Finding(Box::new(finding)));

@@ -6,6 +6,8 @@ use crate::finding::{Finding, Notice, Site, StackId};
 
 /// The environment variable that names the file to which processes append one [`Envelope`] a line, as JSON.
 pub const CHANNEL_VARIABLE: &str = "CLINCH_CHANNEL";
+/// The directory in which a test runner asks what each test has caused. It is set only when one does.
+pub const QUESTIONS_VARIABLE: &str = "CLINCH_QUESTIONS";
 
 /// The extension of a file beside that one, which each process maps. One that cannot append a record writes the
 /// reason there, ended by a zero. That needs no descriptor, no permission and no room on the disk.

@@ -35,9 +35,13 @@ struct Frame {
 }
 
 impl Stacks {
-    /// Adds a site's stack from its innermost frame of the user's outwards, and gives its place in the list.
+    /// Adds a site's stack, and gives its place in the list: the function that made the call, and then the frames from the
+    /// innermost of the user's outwards.
     pub fn add(&mut self, site: &Site) -> usize {
-        let frames = site.stack.iter().skip(site.focus().unwrap_or(0)).take(MOST_FRAMES).enumerate();
+        let focus = site.focus().unwrap_or(0);
+        let in_library = site.caller().filter(|&caller| caller < focus).map(|caller| &site.stack[caller]);
+        let frames =
+            in_library.into_iter().chain(site.stack.iter().skip(focus)).take(MOST_FRAMES).enumerate();
         let frames = frames.map(|(depth, frame)| Frame {
             name: frame.function.as_deref().map(plain_name),
             place: frame.place(),

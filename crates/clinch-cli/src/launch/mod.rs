@@ -16,7 +16,7 @@ use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
 use clinch_model::Record;
-use clinch_model::record::{CHANNEL_VARIABLE, Envelope, MODES_VARIABLE, Mode};
+use clinch_model::record::{CHANNEL_VARIABLE, Envelope, MODES_VARIABLE, Mode, QUESTIONS_VARIABLE};
 
 use crate::output::say;
 use inbox::Inbox;
@@ -24,6 +24,7 @@ use layer::Layer;
 pub use reach::obstacle;
 pub use scratch::Scratch;
 use signals::Signals;
+pub use tree::ancestry;
 
 /// How often new records are read.
 const TICK: Duration = Duration::from_millis(20);
@@ -113,8 +114,8 @@ impl Launcher {
         let mut command = Command::new(program);
         command.args(arguments).envs(layer.environment());
         command.env(MODES_VARIABLE, modes.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(","));
-        // A clinch inside another tries launches only if it is asked to itself.
-        command.env_remove(clinch_model::trial::DIRECTORY_VARIABLE);
+        // A clinch inside another tries launches and answers tests only if it is asked to itself.
+        command.env_remove(clinch_model::trial::DIRECTORY_VARIABLE).env_remove(QUESTIONS_VARIABLE);
         tree::adopt_orphans(&mut command);
         Ok(Launcher { command, time_limit: None, signals, directory, _layer: layer })
     }

@@ -40,14 +40,23 @@ pub fn reap(root: u32) -> Reaped {
     }
 }
 
+fn parent(pid: u32) -> Option<u32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The fields are "pid (name) state parent", and the name may hold anything.
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// A process, its parent, and so on, as far as they are still there.
+pub fn ancestry(pid: u32) -> Vec<u32> {
+    std::iter::successors(Some(pid), |&pid| parent(pid)).collect()
+}
+
 /// Every process below clinch.
 pub fn descendants() -> Vec<u32> {
     let with_parent = |entry: fs::DirEntry| {
-        let pid: u32 = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The fields are "pid (name) state parent", and the name may hold anything.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        Some((pid, str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse::<u32>().ok()?))
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        Some((pid, parent(pid)?))
     };
     let mut all: Vec<_> =
         fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent).collect();

@@ -2,23 +2,31 @@
 //!
 //! A finding is known by its rule and its OpenCL calls. Its other sites are left out, since which load or store is caught
 //! varies from run to run. The *kind* of a finding has the functions and file names of those calls, and its *place* has their
-//! lines too. A run may have as many places of each kind as the baseline has.
+//! lines too. A run may have as many places of each kind as the baseline has. Each call of a leak counts by itself, since one
+//! warning gathers the leaks of many places.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use clinch_model::{NoticeKind, Rule};
 
 use super::{Finding, Frame, Notice, Report, Site};
+use crate::launch::Ending;
 use crate::symbols::plain_name;
+
+/// How the note begins about a finding that only the baseline has.
+pub const HAS_GONE: &str = "a finding of the baseline has gone";
 
 type Kind = (Rule, Vec<(String, Vec<[Option<String>; 2]>)>);
 /// For each frame of each call, its line, or else its address.
 type Place = Vec<Option<u64>>;
 
-fn calls(finding: &Finding) -> impl Iterator<Item = &Site> {
-    let has_calls = finding.sites.iter().any(Site::is_opencl_call);
-    finding.sites.iter().filter(move |site| site.is_opencl_call() || !has_calls)
+/// What counts as one finding here.
+struct Entry {
+    kind: Kind,
+    place: Place,
+    /// Its line, for the reader.
+    line: String,
 }
 
 /// The frames that tell one call from another. Those that a compiler has inlined from a library come and go with its options.
@@ -26,80 +34,110 @@ fn frames(site: &Site) -> impl Iterator<Item = &Frame> {
     site.innermost().filter(|frame| !(frame.inlined && frame.is_foreign()))
 }
 
-fn kind(finding: &Finding) -> Kind {
-    let name = |frame: &Frame| {
-        // The checkout may be in another directory, and a library's file name may have its version.
-        let file = frame.file.as_deref().and_then(|file| Path::new(file).file_name()?.to_str());
-        let module = frame.module_name().and_then(|name| name.split(['.', '-']).next());
-        [frame.function.as_deref().map(plain_name), file.or(module).map(String::from)]
-    };
-    (finding.rule, calls(finding).map(|site| (site.call.clone(), frames(site).map(name).collect())).collect())
+fn names(frame: &Frame) -> [Option<String>; 2] {
+    // The checkout may be in another directory, and a library's file name may have its version.
+    let file = frame.file.as_deref().and_then(|file| Path::new(file).file_name()?.to_str());
+    let module = frame.module_name().and_then(|name| name.split(['.', '-']).next());
+    [frame.function.as_deref().map(plain_name), file.or(module).map(String::from)]
 }
 
-fn place(finding: &Finding) -> Place {
-    calls(finding).flat_map(frames).map(|frame| frame.line.map(u64::from).or(frame.address)).collect()
+fn entries(finding: &Finding) -> Vec<Entry> {
+    let has_calls = finding.sites.iter().any(Site::is_opencl_call);
+    let calls: Vec<_> = finding.sites.iter().filter(|site| site.is_opencl_call() || !has_calls).collect();
+    let entry = |calls: &[&Site], shown: Option<&Site>| Entry {
+        kind: (
+            finding.rule,
+            calls.iter().map(|site| (site.call.clone(), frames(site).map(names).collect())).collect(),
+        ),
+        place: calls
+            .iter()
+            .flat_map(|site| frames(site))
+            .map(|frame| frame.line.map(u64::from).or(frame.address))
+            .collect(),
+        line: shown.and_then(Site::frame).map_or("an unknown place".into(), Frame::place),
+    };
+    match finding.rule {
+        Rule::Leak if !calls.is_empty() => {
+            // That warning leaves out the places that retained an object.
+            let others = calls[1..].iter().filter(|site| !site.call.starts_with("clRetain"));
+            calls[..1].iter().chain(others).map(|&call| entry(&[call], Some(call))).collect()
+        }
+        _ => vec![entry(&calls, finding.primary().map(|index| &finding.sites[index]))],
+    }
+}
+
+/// The places of each kind, with the line of each.
+type Places = HashMap<Kind, BTreeMap<Place, String>>;
+
+fn places(findings: &[Finding]) -> Places {
+    let mut places = Places::new();
+    for Entry { kind, place, line } in findings.iter().flat_map(entries) {
+        places.entry(kind).or_default().entry(place).or_insert(line);
+    }
+    places
 }
 
 pub struct Baseline {
-    /// The places of each kind, with a finding at each.
-    known: HashMap<Kind, Vec<(Place, Finding)>>,
+    known: Places,
+    /// The places that [`has_room_for`](Self::has_room_for) has taken for known ones.
+    taken: HashMap<Kind, HashSet<Place>>,
 }
 
 impl Baseline {
     pub fn of(report: Report) -> Baseline {
-        let mut known = HashMap::<_, Vec<(Place, _)>>::new();
-        for finding in report.findings {
-            let (places, own) = (known.entry(kind(&finding)).or_default(), place(&finding));
-            if places.iter().all(|(other, _)| *other != own) {
-                places.push((own, finding));
-            }
-        }
-        Baseline { known }
+        Baseline { known: places(&report.findings), taken: HashMap::new() }
     }
 
     /// Whether a finding may turn out to be a known one, which only the end of the run can tell.
     pub fn may_have(&self, finding: &Finding) -> bool {
-        self.known.contains_key(&kind(finding))
+        entries(finding).iter().all(|entry| self.known.contains_key(&entry.kind))
+    }
+
+    /// The same, for one who cannot wait: a finding is new once the earlier ones of its kind have filled the baseline's places.
+    pub fn has_room_for(&mut self, finding: &Finding) -> bool {
+        entries(finding).into_iter().all(|Entry { kind, place, .. }| {
+            let Some(known) = self.known.get(&kind) else { return false };
+            let taken = self.taken.entry(kind).or_default();
+            let fits = known.contains_key(&place) || taken.contains(&place) || taken.len() < known.len();
+            taken.extend(fits.then_some(place));
+            fits
+        })
     }
 
     /// Marks each finding as known or new, and adds a note for each known one that has gone.
     pub fn apply(&self, report: &mut Report) {
-        let identities: Vec<_> =
-            report.findings.iter().map(|finding| (kind(finding), place(finding))).collect();
-        let present: HashSet<_> = identities.iter().collect();
-        let (mut matched, mut gone) = (HashSet::new(), Vec::new());
-        for (kind, places) in &self.known {
-            let (stayed, left): (Vec<_>, Vec<_>) =
-                places.iter().partition(|(place, _)| present.contains(&(kind.clone(), place.clone())));
-            matched.extend(stayed.iter().map(|(place, _)| (kind, place)));
-            // Each place that is empty now stands for one that has moved.
-            let mut left = left.into_iter();
-            for (_, place) in identities.iter().filter(|(other, _)| other == kind) {
-                if !matched.contains(&(kind, place)) && left.next().is_some() {
-                    matched.insert((kind, place));
+        let (present, none) = (places(&report.findings), BTreeMap::new());
+        for finding in &mut report.findings {
+            finding.known = Some(true);
+            for Entry { kind, place, .. } in entries(finding) {
+                let (known, present) = (self.known.get(&kind).unwrap_or(&none), &present[&kind]);
+                if present.len() <= known.len() || known.contains_key(&place) {
+                    continue;
+                }
+                finding.known = Some(false);
+                if !known.is_empty() {
+                    let lines = Vec::from_iter(present.values().map(String::as_str).collect::<BTreeSet<_>>())
+                        .join(", ");
+                    finding.notes.push(format!(
+                        "this run has {} of this kind, and the baseline has {}; if lines have moved, any of them may be the new one: {lines}",
+                        present.len(),
+                        known.len()
+                    ));
                 }
             }
-            gone.extend(left.map(|(_, finding)| finding));
         }
-        for (finding, (kind, place)) in report.findings.iter_mut().zip(&identities) {
-            finding.known = Some(matched.contains(&(kind, place)));
+        // A run that was cut short says nothing about what it did not reach.
+        if report.failure.is_some() || report.processes == 0 || report.ending != Some(Ending::Exited(0)) {
+            return;
         }
-        let mut notes: Vec<_> = gone.into_iter().map(has_gone).collect();
-        notes.sort();
-        report.notices.extend(notes.into_iter().map(|message| Notice {
-            kind: NoticeKind::Note,
-            message,
-            site: None,
-        }));
+        let gone = self.known.iter().flat_map(|(kind, known)| {
+            let present = present.get(kind).unwrap_or(&none);
+            let empty = known.iter().filter(|(place, _)| !present.contains_key(*place));
+            empty
+                .take(known.len().saturating_sub(present.len()))
+                .map(|(_, line)| format!("{HAS_GONE}: `{}` at {line}", kind.0))
+        });
+        let notes = gone.collect::<BTreeSet<_>>().into_iter();
+        report.notices.extend(notes.map(|message| Notice { kind: NoticeKind::Note, message, site: None }));
     }
-}
-
-fn has_gone(finding: &Finding) -> String {
-    let place = calls(finding).last().and_then(Site::frame).map(|frame| format!(" at {}", frame.place()));
-    format!(
-        "a finding of the baseline has gone: `{}`{}, {}",
-        finding.rule,
-        place.unwrap_or_default(),
-        finding.message
-    )
 }

@@ -174,6 +174,7 @@ impl Collector {
             calls: self.processes.into_values().sum(),
             host: job::host(),
             rank: job::rank(),
+            job_size: job::size(),
         }
     }
 }

@@ -34,6 +34,7 @@ struct Run<'a> {
     crashes: Cow<'a, [Crash]>,
     host: Option<String>,
     rank: Option<u32>,
+    job_size: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +71,7 @@ pub fn document(report: &Report) -> impl Serialize {
         crashes: Cow::from(&report.crashes),
         host: report.host.clone(),
         rank: report.rank,
+        job_size: report.job_size,
     };
     let Report { findings, notices, suppressed, .. } = report;
     Document {
@@ -107,7 +109,7 @@ pub fn read(path: &Path) -> Result<Report> {
         Some(EndingKind::TimedOut) => Some(Ending::TimedOut),
         Some(EndingKind::Interrupted) => Some(Ending::Interrupted(status()? % 128)),
     };
-    let Run { command, processes, calls, failure, crashes, host, rank, .. } = run;
+    let Run { command, processes, calls, failure, crashes, host, rank, job_size, .. } = run;
     let (command, findings, notices, crashes) =
         (command.into(), findings.into(), notices.into(), crashes.into());
     Ok(Report {
@@ -122,5 +124,6 @@ pub fn read(path: &Path) -> Result<Report> {
         calls,
         host,
         rank,
+        job_size,
     })
 }

@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::{Report, drop_outranked};
+use clinch_model::NoticeKind;
+
+use super::{Notice, Report, baseline, drop_outranked};
+use crate::job;
 use crate::launch::Ending;
 use crate::suppress::Suppressions;
 
@@ -13,7 +16,9 @@ pub fn all(mut reports: Vec<(Report, &Path)>, pedantic: bool, mut suppressions: 
     let is_one = reports.len() == 1;
     let (mut merged, mut groups, mut said) =
         (Report { calls: Some(0), ..Report::default() }, HashMap::new(), HashSet::new());
-    for (report, file) in reports {
+    merged.notices.extend(missing_ranks(reports.iter().map(|(report, _)| report)).filter(|_| !is_one));
+    for (mut report, file) in reports {
+        report.notices.retain(|notice| !notice.message.starts_with(baseline::HAS_GONE));
         let name = report.rank.map_or(file.display().to_string(), |rank| format!("rank {rank}"));
         for mut finding in report.findings.into_iter().filter(|finding| pedantic || !finding.pedantic) {
             if suppressions.apply(&finding) {
@@ -50,7 +55,7 @@ pub fn all(mut reports: Vec<(Report, &Path)>, pedantic: bool, mut suppressions: 
             merged.command = report.command;
         }
         if is_one {
-            (merged.rank, merged.host) = (report.rank, report.host);
+            (merged.rank, merged.job_size, merged.host) = (report.rank, report.job_size, report.host);
         }
     }
     for finding in &mut merged.findings {
@@ -60,4 +65,16 @@ pub fn all(mut reports: Vec<(Report, &Path)>, pedantic: bool, mut suppressions: 
     drop_outranked(&mut merged.findings);
     merged.notices.extend(suppressions.unused());
     merged
+}
+
+/// A launcher may kill a rank before it has written its report, and that must not pass for a rank with no findings.
+fn missing_ranks<'a>(reports: impl Iterator<Item = &'a Report> + Clone) -> Option<Notice> {
+    /// No job has more ranks, so a larger number is a damaged one.
+    const LARGEST_JOB: u32 = 1 << 24;
+    let present: HashSet<_> = reports.clone().filter_map(|report| report.rank).collect();
+    let size = reports.filter_map(|report| report.job_size).max()?.min(LARGEST_JOB);
+    let missing: Vec<_> = (0..size).filter(|rank| !present.contains(rank)).collect();
+    let message =
+        format!("{} of this job of {size}, for which there is no report here", job::spell_ranks(&missing));
+    (!missing.is_empty()).then_some(Notice { kind: NoticeKind::Unchecked, message, site: None })
 }

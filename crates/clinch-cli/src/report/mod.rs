@@ -67,6 +67,9 @@ const WRAPPERS: &[&str] = &[
     "cl3::",
 ];
 
+/// Part of the path of a library that only wraps them, whose functions have no names.
+const BINDING: &str = "/pyopencl/";
+
 /// One function of a stack, which may have been inlined into the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
@@ -132,6 +135,16 @@ impl Site {
         first(|frame| frame.line.is_some() && !frame.is_foreign())
             .or_else(|| first(|frame| !frame.is_foreign()))
             .or_else(|| first(|_| true))
+    }
+
+    /// The place in the stack of the function that made the call: the user's own, unless a library made it for its own work.
+    pub fn caller(&self) -> Option<usize> {
+        let (focus, module) = (self.focus()?, &self.stack[0].module);
+        if *module == self.stack[focus].module || module.as_ref().is_some_and(|path| path.contains(BINDING)) {
+            return Some(focus);
+        }
+        let mut library = self.stack.iter().take_while(|frame| frame.module == *module);
+        Some(library.position(|frame| frame.function.is_some() && !frame.is_wrapper()).unwrap_or(0))
     }
 
     /// The frame to show.
@@ -218,7 +231,7 @@ impl Finding {
     }
 
     /// The one release or free that it comes from. Several findings may have the same.
-    fn culprit(&self) -> Option<&Site> {
+    pub fn culprit(&self) -> Option<&Site> {
         let role = match self.rule {
             Rule::UseAfterRelease => "released",
             Rule::HostFreedInFlight | Rule::HostPtrFreed => "freed",
@@ -332,6 +345,8 @@ pub struct Report {
     pub host: Option<String>,
     /// Its rank in a job of many processes.
     pub rank: Option<u32>,
+    /// How many ranks that job has.
+    pub job_size: Option<u32>,
 }
 
 impl Report {

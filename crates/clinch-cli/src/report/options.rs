@@ -62,6 +62,10 @@ impl Options {
         Ok((suppressions, baseline))
     }
 
+    pub fn has_standard_output(&self) -> bool {
+        output::has_standard_output([&self.json, &self.sarif, &self.html, &self.write_suppressions])
+    }
+
     /// Writes every output, even if one of them fails.
     pub fn write(&self, report: &Report, timeline: impl FnOnce() -> Result<Timeline>) -> Result<()> {
         let written = [

@@ -118,7 +118,8 @@ impl SourceRoot {
     }
 
     fn location(&self, frame: &Frame, program: &str) -> Value {
-        let path = Path::new(frame.file.as_deref().or(frame.module.as_deref()).unwrap_or(program));
+        let path =
+            &*super::source::real_path(frame.file.as_deref().or(frame.module.as_deref()).unwrap_or(program));
         let artifact = match path.strip_prefix(&self.0) {
             Err(_) if path.is_absolute() => json!({"uri": format!("file://{}", uri(path))}),
             below => json!({"uri": uri(below.unwrap_or(path)), "uriBaseId": ROOT_ID}),

@@ -68,6 +68,7 @@ impl Terminal {
 
     /// A finding in full.
     pub fn render(&mut self, finding: &Finding, renderer: &Renderer) -> String {
+        let finding = &*super::kept::shortened(finding);
         let marks = marks::of(finding, self.full_stacks);
         for frame in marks.iter().filter_map(|mark| mark.frame()) {
             match (&frame.file, frame.line) {
@@ -139,7 +140,9 @@ impl Terminal {
         if let Some(frame) =
             marks.iter().find(|mark| mark.primary && self.span(mark).is_none()).and_then(|mark| mark.frame())
         {
-            elements.push(Origin::path(printable(&frame.place())).into());
+            // Code that a runtime has compiled lies in no file, and has only its name.
+            let name = frame.function.clone().filter(|_| frame.module.is_none() && frame.file.is_none());
+            elements.push(Origin::path(printable(&name.unwrap_or_else(|| frame.place()))).into());
         }
         while let Some(&(file, ..)) = quoted.first() {
             let annotations = quoted.extract_if(.., |(other, ..)| *other == file).map(|(_, span, mark)| {

@@ -55,6 +55,9 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(limit) = args.timeout {
         launcher.time_limit(limit);
     }
+    if output::has_standard_output([&args.output, &args.html]) {
+        launcher.stdio(|command| _ = command.stdout(std::io::stderr()));
+    }
     let mut recorder = Recorder::attach(&mut launcher)?;
     let mut collector = Collector::default();
     let outcome = launcher.run(|envelope| {

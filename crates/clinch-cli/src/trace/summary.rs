@@ -120,6 +120,9 @@ fn device_table(timeline: &Timeline, title: String, devices: &[usize]) -> Table 
     let transfers = busy(|kind| !matches!(kind, Kind::Kernel | Kind::Marker));
     let share = |time| units::percent(time, any.extent());
     let remark = match any.extent() {
+        0 if timeline.commands.iter().all(|command| command.fate == Fate::Unfinished) => {
+            "no command was seen to finish".into()
+        }
         0 => "the driver gave no times".into(),
         extent => format!(
             "busy for {} of the {} from its first command to its last: kernels {}, transfers {}, both at once {}",

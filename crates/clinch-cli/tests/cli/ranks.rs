@@ -12,7 +12,11 @@ const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/released"
 
 fn clinch_in(directory: &Path, rank: Option<u32>, arguments: &[&str]) -> (i32, String) {
     let mut command = Command::new(CLINCH);
-    command.current_dir(directory).env("NO_COLOR", "1").envs(rank.map(|rank| ("PMI_RANK", rank.to_string())));
+    command
+        .current_dir(directory)
+        .env("NO_COLOR", "1")
+        .env("PMI_SIZE", "4")
+        .envs(rank.map(|rank| ("PMI_RANK", rank.to_string())));
     let output = command.args(arguments).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
@@ -45,6 +49,11 @@ fn the_reports_of_four_ranks_become_one() {
         (&json!([0, 1, 3]), &json!(3), &Value::Null)
     );
     assert_eq!(clinch_in(here, None, &["report", "r2.json"]).0, 0);
+    let (_, partly) = clinch_in(here, None, &["report", "r0.json", "r2.json"]);
+    assert!(
+        partly.contains("unchecked: ranks 1, 3 of this job of 4") && !said.contains("of this job"),
+        "{partly}"
+    );
     assert_eq!(clinch_in(here, None, &["report", "--baseline", "all.json", "r0.json", "r2.json"]).0, 0);
     assert!(
         clinch_in(here, None, &["check", "--json", "%q{NO_SUCH_NAME}", app()])

@@ -45,9 +45,17 @@ fn each_package_finds_a_bug_and_pytest_fails_the_test_that_has_one() {
             .unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
     };
-    assert_eq!(pytest(&[]).0, 0);
-    assert_eq!(pytest(&["--clinch", "-k", "not careless"]).0, 0);
-    let (status, said) = pytest(&["--clinch"]);
+    assert_eq!(pytest(&["test_uploads.py::test_upload"]).0, 0);
+    assert_eq!(pytest(&["--clinch", "-k", "before"]).0, 0);
+    assert_eq!(pytest(&["--clinch", "test_uploads.py::test_bystander[0]"]).0, 125);
+    let (_, said) = pytest(&["--clinch", "--junitxml=all.xml", "-k", "repeat or expected"]);
+    assert!(fs::read_to_string(here.join("all.xml")).unwrap().contains("failures=\"21\""), "{said}");
+    let (_, said) = pytest(&["--clinch", "-n2", "-k", "child or bystander"]);
+    assert!(
+        said.contains("FAILED test_uploads.py::test_child") && said.contains("1 failed, 20 passed"),
+        "{said}"
+    );
+    let (status, said) = pytest(&["--clinch", "test_uploads.py::test_upload"]);
     assert!(
         status == 1 && said.contains("[careless] FAILED") && said.contains("1 failed, 2 passed"),
         "{said}"

@@ -62,6 +62,12 @@ fn choosing_a_finding_shows_its_sites_the_missing_edge_and_the_source() {
     shows(browser, ".quoted", "free(converted)");
     assert!(browser.drawn("missing wait").is_some() && browser.drawn("free").is_some());
     assert!(badge(browser, 1).0 < badge(browser, 2).0);
+
+    // From afar both sites lie on one pixel, and their numbers do not.
+    browser.click("#real");
+    browser.key("0");
+    let (one, two) = (badge(browser, 1), badge(browser, 2));
+    assert!((one.0 - two.0).hypot(one.1 - two.1) >= 18.0, "{one:?} {two:?}");
 }
 
 #[test]
@@ -205,11 +211,27 @@ fn a_finding_can_be_followed_by_keyboard_and_its_label_stays_on_its_arrow() {
 }
 
 #[test]
+fn a_call_from_a_library_shows_the_librarys_function_and_the_users_line() {
+    let library = compile(
+        format!("{CASES}/converted-pixels-freed-after-image-upload.c"),
+        "site-packages/libconvert.so",
+        &["-g0", "-shared", "-fPIC", "-Dmain=convert", "-lOpenCL"],
+    );
+    let source = crate::support::built("converter.c");
+    std::fs::write(&source, "int main(void) { return convert(); }").unwrap();
+    let (_run, mut browser) = page(check(), &[&compile(source, "converter", &[&library])]);
+    shows(&mut browser, ".frames", "convert at libconvert.so");
+    shows(&mut browser, ".quoted", "return convert()");
+    shows(&mut browser, ".entry", "convert");
+}
+
+#[test]
 fn a_page_says_when_nothing_was_checked_or_the_program_hung() {
     let (_run, mut browser) = page(check().flags(&["--allow-no-opencl"]), &["true"]);
     shows(&mut browser, "#entries", "Nothing was checked");
     let (_run, mut browser) = page(trace().flags(&["--timeout", "8"]), &[app(), "hang"]);
     shows(&mut browser, "#tables", "blocked in clWaitForEvents until the program ended");
+    assert!(!browser.text("#tables").contains("gave no times"));
 }
 
 #[test]

@@ -3,6 +3,9 @@
 /** With more arrows than this in sight they would hide the commands, so only the chosen item's are drawn. */
 const MOST_ARROWS = 400;
 
+/** The numbers of two sites stay this far apart, so that neither hides the other. */
+const BADGE_PIXELS = 20;
+
 /** Draws an arrow, and returns a function that gives its points from 0 to 1. */
 function arrow(pen, [x1, y1], [x2, y2], { hue, width = 1, dash = [] }) {
   // It leaves and arrives upright, or arches if both ends are level.
@@ -119,11 +122,15 @@ function drawEntry(pen, entry) {
   }
   const [first, second] = [marks[0]?.at, marks[entry.primary || marks.length - 1]?.at];
   if (page.tool === "check" && first && second && first !== second) drawMissing(pen, entry, first, second);
+  const badges = [];
   marks.forEach(({ at, function: name }, index) => {
     const box = at && boxOf(at);
     if (!box) return;
     const inside = page.tool === "trace" && box.right - box.left > 30;
-    pill(pen, `${index + 1}`, inside ? box.right - 13 : box.left - (box.right - box.left > 4 ? 13 : 19), box.middle, level);
+    let x = inside ? box.right - 13 : box.left - (box.right - box.left > 4 ? 13 : 19);
+    while (badges.some(([otherX, otherY]) => otherY === box.middle && Math.abs(otherX - x) < BADGE_PIXELS)) x -= BADGE_PIXELS;
+    badges.push([x, box.middle]);
+    pill(pen, `${index + 1}`, x, box.middle, level);
     if (at.item === null) write(pen, level, name || "host code", box.left + 11, box.middle + 0.5);
   });
 }

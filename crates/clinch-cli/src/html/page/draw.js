@@ -33,6 +33,8 @@ function write(pen, hue, text, x, y, room = Infinity) {
 
 /** A short item gets a whole pixel, so that it can be seen, only if this many pixels around it are empty. */
 const LONELY_PIXELS = 16;
+/** Other items shade at least this share of a pixel, so that a row of very short ones does not look empty. */
+const FAINTEST = 0.12;
 
 /** The lengths on the axis of the items of a row before each one, added up. */
 function runningLengths(row) {
@@ -57,7 +59,7 @@ function eachVisible(row, from, to, pixel, visit) {
     const after = firstWhere(end, (next) => view.axis.end[row[next]] >= covered, index + 1);
     const [left, right] = [view.axis.end[row[index - 1]] ?? -Infinity, view.axis.start[row[after]] ?? Infinity];
     const width = (sums[after] - sums[index]) / pixel;
-    visit(item, right - left > LONELY_PIXELS * pixel ? Math.max(width, 1) : width);
+    visit(item, right - left > LONELY_PIXELS * pixel ? Math.max(width, 1) : Math.max(width, FAINTEST));
     index = after;
   }
 }

@@ -6,7 +6,11 @@ const HINT =
   "Scroll to zoom and drag to pan, or use W, A, S and D. Click a call or a command for its source, or press the down arrow. " +
   "The arrow keys then step along its track and between tracks, F brings it into sight, and / searches. Arrows show what waited for what, once few commands are in sight.";
 
-const placeOf = (stack) => page.stacks[stack][0]?.place ?? "";
+/** The line of a stack's first frame, or without source, its function. */
+function placeOf(stack) {
+  const frame = page.stacks[stack][0];
+  return (frame?.quote ? frame.place : (frame?.name ?? frame?.place)) ?? "";
+}
 
 /** Places on the timeline, and the calls that enqueued those that are commands. */
 const withCalls = (places) => places.flatMap((at) => (at.item === null ? [at] : withPartner(at.item).map((item) => ({ item }))));
@@ -28,7 +32,7 @@ function quotation([file, line]) {
   });
 }
 
-/** A stack and the source of its first frame. Clicking another frame quotes that one. */
+/** A stack and the source of its first frame that has any. Clicking another frame quotes that one. */
 function sourceOf(stack) {
   const frames = page.stacks[stack];
   const code = make("pre");
@@ -42,7 +46,7 @@ function sourceOf(stack) {
     const link = frame.quote ? button(".link", () => quote(index), text) : make("span", text);
     return Object.assign(link, { title: frame.place });
   });
-  quote(0);
+  quote(Math.max(0, frames.findIndex((frame) => frame.quote)));
   return [make("div.frames", frames.length ? joined(links, " ← ") : "No stack is known."), code];
 }
 

@@ -1,4 +1,8 @@
-"""Three tests that pass by themselves. One of them changes the source of an upload that is still pending."""
+"""Tests that pass by themselves. Some change the source of an upload that is still pending."""
+
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pyopencl as cl
@@ -14,3 +18,24 @@ def test_upload(name):
     uploaded = cl.enqueue_copy(queue, buffer, values, is_blocking=name != "careless")
     values += 1
     uploaded.wait()
+
+
+@pytest.mark.parametrize("turn", range(20))
+def test_repeat(turn):
+    test_upload("careless")
+
+
+@pytest.mark.xfail
+def test_expected():
+    test_upload("careless")
+    raise ValueError
+
+
+def test_child():
+    subprocess.run([sys.executable, "-c", "import test_uploads; test_uploads.test_upload('careless')"], check=True)
+    time.sleep(1)
+
+
+@pytest.mark.parametrize("turn", range(20))
+def test_bystander(turn):
+    time.sleep(0.2)
