@@ -40,7 +40,7 @@ fn only_findings_beyond_the_baseline_fail_a_run_though_lines_have_moved() {
     more.has(1, &[BUG, BUG]).says("clinch: 1 error");
     assert_eq!([0, 1].map(|index| more.report["findings"][index]["known"].clone()), [true, false]);
 
-    more.says("any of them may be the new one").says("buggy.c:5").says("buggy.c:6");
+    more.says("this run has 2 of this kind").says("buggy.c:5").says("buggy.c:6");
     against(version("moved-and-more", "\nBUG\nBUG")).has(1, &[BUG, BUG]).says("clinch: 2 errors");
     assert!(!against("false".into()).stderr.contains("has gone"));
 

@@ -131,7 +131,10 @@ function drawEntry(pen, entry) {
     while (badges.some(([otherX, otherY]) => otherY === box.middle && Math.abs(otherX - x) < BADGE_PIXELS)) x -= BADGE_PIXELS;
     badges.push([x, box.middle]);
     pill(pen, `${index + 1}`, x, box.middle, level);
-    if (at.item === null) write(pen, level, name || "host code", box.left + 11, box.middle + 0.5);
+    if (at.item !== null) return;
+    const label = name || "host code";
+    rectangle(pen, "paper", box.left + 8, box.middle - 8, pen.measureText(label).width + 6, 16);
+    write(pen, level, label, box.left + 11, box.middle + 0.5);
   });
 }
 
