@@ -27,6 +27,16 @@ pub fn page_size() -> usize {
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
+/// Zeros that are about to be overwritten. Huge pages make that several times as fast.
+pub fn zeros(count: usize) -> Vec<u8> {
+    let bytes = vec![0; count];
+    let start = (bytes.as_ptr() as usize).next_multiple_of(page_size());
+    let length = (bytes.as_ptr() as usize + count).saturating_sub(start) / page_size() * page_size();
+    // SAFETY: the advice changes no contents.
+    unsafe { libc::madvise(start as _, length, libc::MADV_HUGEPAGE) };
+    bytes
+}
+
 /// The bytes of a block, with junk around them.
 pub struct Pages {
     reserved: Span,

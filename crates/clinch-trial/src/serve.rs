@@ -13,7 +13,7 @@ use crate::cl::{self, Result};
 use crate::device::Device;
 use crate::limits::{LONGEST_BUILD, LONGEST_RUN};
 use crate::run::Runner;
-use crate::{deadline, trial};
+use crate::{deadline, pages, trial};
 
 struct Server {
     loaded: Result<()>,
@@ -46,7 +46,8 @@ impl Server {
         let reply = match request {
             Request::Choose { device, build, code } => self.choose(device, build, code.as_ref()),
             Request::Try(launch) => {
-                let mut contents: Vec<_> = launch.blocks.iter().map(|block| vec![0; block.size]).collect();
+                let mut contents: Vec<_> =
+                    launch.blocks.iter().map(|block| pages::zeros(block.size)).collect();
                 contents.iter_mut().try_for_each(|bytes| stream.read_exact(bytes))?;
                 self.try_launch(&launch, &contents)
             }

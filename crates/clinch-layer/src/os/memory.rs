@@ -85,3 +85,10 @@ impl Drop for Pages {
         }
     }
 }
+
+/// Has large memory that is about to be filled take its page faults two megabytes at a time, where the system can.
+pub fn prefer_huge_pages(span: &Span) {
+    let pages = whole_pages(span);
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { mm::madvise(pages.start as _, pages.len(), mm::Advice::LinuxHugepage) };
+}

@@ -11,9 +11,12 @@ use clinch_sys::*;
 use super::Failure;
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::{DRIVER, QueueFacts, query, status_of};
+use crate::os::memory;
 
 /// Copies that were given up. The driver may still write them, until their events have ended.
 static ABANDONED: Mutex<Vec<(usize, Vec<u8>)>> = Mutex::new(Vec::new());
+
+const HUGE_PAGE: usize = 2 << 20;
 
 const WAITING: &str = "an earlier command has run for very long, and may be waiting for the host";
 
@@ -75,6 +78,9 @@ pub unsafe fn take(
 pub fn zeros(count: usize) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(count).ok()?;
+    if count >= HUGE_PAGE {
+        memory::prefer_huge_pages(&(bytes.as_ptr() as usize..bytes.as_ptr() as usize + count));
+    }
     bytes.resize(count, 0);
     Some(bytes)
 }
