@@ -28,6 +28,8 @@ const CASES: &[(&str, Case, usize)] = &[
     #[cfg(unix)]
     ("using the library in an exit handler", use_in_an_exit_handler, 1),
     #[cfg(unix)]
+    ("dropping a context in an exit handler, while its program is stored", drop_at_exit_while_storing, 2),
+    #[cfg(unix)]
     ("forking", fork, 1),
 ];
 
@@ -106,6 +108,25 @@ fn use_in_an_exit_handler() -> Result<()> {
     // SAFETY: the handler takes no argument, and does not unwind.
     unsafe { libc::atexit(handler) };
     process::exit(2)
+}
+
+/// This is what a static context of C++ does. Its destructor runs after those of the driver's compiler.
+#[cfg(unix)]
+fn drop_at_exit_while_storing() -> Result<()> {
+    use std::cell::Cell;
+    thread_local!(static KEPT: Cell<Option<&'static mut dyn FnMut()>> = const { Cell::new(None) });
+    extern "C" fn handler() {
+        KEPT.take().into_iter().for_each(|drop_all| drop_all());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let gpu = Context::builder().cache_dir(folder.path()).open()?;
+    // SAFETY: the handler takes no argument, and does not unwind.
+    unsafe { libc::atexit(handler) };
+    // No cache of the driver's has this source.
+    gpu.build(&format!("kernel void k(global float *x) {{ *x = sin(*x) + {}; }}", process::id()))?;
+    let mut kept = Some((gpu, folder));
+    KEPT.set(Some(Box::leak(Box::new(move || drop(kept.take())))));
+    Ok(())
 }
 
 #[cfg(unix)]

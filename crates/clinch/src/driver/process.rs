@@ -6,12 +6,13 @@
 //! `exit` runs the driver's destructors while other threads go on. A thread that is inside the driver then or copies
 //! its pinned memory, or a command that it is running, crashes or hangs the process. So an exit handler runs first: it
 //! stops other threads from entering the driver, and waits for those inside and for the commands on every queue.
+//! Before that it lets each [`Errand`] end.
 
 use super::queue;
 use crate::{Error, Result};
 use std::{
     cell::Cell,
-    sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst},
     thread,
     time::{Duration, Instant},
 };
@@ -29,6 +30,8 @@ static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 /// run inside the process, so they get longer.
 const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_ON_CPU: Duration = Duration::from_secs(20);
+/// An errand ends by itself, unless the exiting thread holds a lock of the driver's.
+const PATIENCE_FOR_ERRANDS: Duration = Duration::from_secs(120);
 /// Stopped threads go on after this long, because a later exit handler may be waiting for one of them.
 const STOPPED_FOR: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(1);
@@ -104,6 +107,35 @@ pub(crate) fn touching_driver_memory<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+static ERRANDS: AtomicUsize = AtomicUsize::new(0);
+static REFUSES_ERRANDS: AtomicBool = AtomicBool::new(false);
+
+/// Work in the driver's compiler that the program does not know of, for as long as this lives. It must not be stopped
+/// halfway: a later exit handler that uses the library would let it go on, after the compiler's destructors have run.
+pub(crate) struct Errand(());
+
+impl Errand {
+    /// `None` once the process is exiting.
+    pub(crate) fn begin() -> Option<Self> {
+        // Counting comes before looking, as in `enter`.
+        ERRANDS.fetch_add(1, SeqCst);
+        Some(Self(())).filter(|_| !REFUSES_ERRANDS.load(SeqCst))
+    }
+
+    fn end_all() {
+        let (was_refusing, start) = (REFUSES_ERRANDS.swap(true, SeqCst), Instant::now());
+        while !was_refusing && ERRANDS.load(SeqCst) > 0 && start.elapsed() < PATIENCE_FOR_ERRANDS {
+            thread::sleep(POLL);
+        }
+    }
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        ERRANDS.fetch_sub(1, SeqCst);
+    }
+}
+
 #[cold]
 fn stand_by() -> Result<()> {
     let mut since = Instant::now();
@@ -165,7 +197,11 @@ impl Drop for ThreadEnd {
 #[cfg_attr(not(unix), allow(dead_code, reason = "elsewhere, exiting stops the other threads first"))]
 extern "C" fn at_exit() {
     // If the driver itself has called `exit`, it cannot be asked anything more.
-    if IS_INSIDE.get() || STATE.compare_exchange(RUNNING, DRAINING, SeqCst, SeqCst).is_err() {
+    if IS_INSIDE.get() || is_forked() {
+        return;
+    }
+    Errand::end_all();
+    if STATE.compare_exchange(RUNNING, DRAINING, SeqCst, SeqCst).is_err() {
         return;
     }
     IS_EXITING.set(true);

@@ -1,6 +1,6 @@
 //! Storing programs in the cache on another thread, for drivers that take long to give a binary.
 
-use crate::sync::ProcessMutex;
+use crate::{driver::process::Errand, sync::ProcessMutex};
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -34,7 +34,7 @@ impl Stores {
         Self { latest: ProcessMutex::new(None) }
     }
 
-    /// Does nothing if the entry is coming already, or there is no thread to be had.
+    /// Does nothing if the entry is coming already, there is no thread to be had, or the process exits first.
     pub(super) fn start(&self, entry: PathBuf, store: impl FnOnce() + Send + 'static) {
         let mut coming = COMING.lock();
         if coming.contains_key(&entry) {
@@ -48,7 +48,9 @@ impl Stores {
         let work = move || {
             let earlier = handed_over.lock().take();
             let _ = earlier.map(JoinHandle::join);
-            store();
+            if let Some(_errand) = Errand::begin() {
+                store();
+            }
             drop(announcement);
         };
         let started = thread::Builder::new().name("clinch cache".into()).stack_size(STACK).spawn(work);
