@@ -53,13 +53,15 @@ int expected_total() {
     return std::accumulate(signal.begin(), signal.end(), 0);
 }
 
+// A GPU, if there is one.
 cl::Device first_device() {
     std::vector<cl::Platform> platforms;
     cl::Platform::get(&platforms);
-    for (const cl::Platform &platform : platforms) {
-        cl_device_id device = nullptr;
-        if (clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 1, &device, nullptr) == CL_SUCCESS)
-            return cl::Device(device);
+    for (const cl_device_type type : std::array<cl_device_type, 2>{CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ALL}) {
+        for (const cl::Platform &platform : platforms) {
+            cl_device_id device = nullptr;
+            if (clGetDeviceIDs(platform(), type, 1, &device, nullptr) == CL_SUCCESS) return cl::Device(device);
+        }
     }
     throw std::runtime_error("there is no OpenCL device");
 }

@@ -132,7 +132,7 @@
 #define CLINCH_EDGE_REFLECT 3
 
 // As the `count` of a range: all the elements from its start on.
-#define CLINCH_REST (size_t)UINT64_MAX
+#define CLINCH_REST SIZE_MAX
 
 // For a guard or a loan: the memory is only read.
 #define CLINCH_READ 1
@@ -180,7 +180,7 @@
 #define CLINCH_ROLE_IN_OUT_IMAGE_ARRAY 13
 
 // From a rule: the launch is refused.
-#define CLINCH_REFUSE (size_t)UINT64_MAX
+#define CLINCH_REFUSE SIZE_MAX
 
 // The kind of a `clinch_arg`: a range of a buffer, or all of a mirror or an image.
 #define CLINCH_ARG_MEMORY 1
@@ -700,7 +700,7 @@ clinch_status clinch_future_take(clinch_future future, clinch_host *host);
 
 // Has a thread of clinch's call `callback(data, status)` once the command is done, also if it has failed. The function
 // may block and call clinch. It is called exactly once, unless this call fails. `after` ends when the function has
-// returned, and fails if that gave a problem. If the command fails, so does `after`, without waiting for the function.
+// returned, and fails if the command has, or if the function gave a problem.
 clinch_status clinch_future_then(clinch_future future, clinch_callback callback, void *data, clinch_future *after);
 
 // A closed gate, and the future that ends when it is opened, for `clinch_hold_until`.

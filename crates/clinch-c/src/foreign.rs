@@ -9,6 +9,9 @@ use std::{
     slice,
 };
 
+/// A constant that is defined as this has `<stdint.h>`'s macro in the header.
+pub(crate) const SIZE_MAX: usize = usize::MAX;
+
 /// Frees `data`. It is called exactly once, also if the call that took it fails. That may be on another thread, and it
 /// may call clinch.
 pub type clinch_free = Option<unsafe extern "C" fn(data: *mut c_void)>;

@@ -120,37 +120,9 @@ pub extern "C" fn clinch_future_take(
     })
 }
 
-/// Calls the program exactly once. After a failure the library drops a step instead of running it, so that calls too.
-struct Notice {
-    callback: clinch_callback,
-    data: Owned,
-    command: Pending<()>,
-}
-
-impl Notice {
-    fn deliver(&mut self) -> std::result::Result<(), String> {
-        let Some(callback) = self.callback.take() else { return Ok(()) };
-        let status = call(|| Ok(self.command.completion().wait()?));
-        // SAFETY: the program gave the function for one call with this data, on any thread.
-        let problem = unsafe { callback(self.data.data(), status) };
-        if problem.is_null() {
-            return Ok(());
-        }
-        // SAFETY: what the function gives is a text, unless it is null.
-        Err(unsafe { CStr::from_ptr(problem) }.to_string_lossy().into_owned())
-    }
-}
-
-impl Drop for Notice {
-    fn drop(&mut self) {
-        // The command has failed, and that is the error of whatever follows it.
-        let _ = self.deliver();
-    }
-}
-
 /// Has a thread of clinch's call `callback(data, status)` once the command is done, also if it has failed. The function
 /// may block and call clinch. It is called exactly once, unless this call fails. `after` ends when the function has
-/// returned, and fails if that gave a problem. If the command fails, so does `after`, without waiting for the function.
+/// returned, and fails if the command has, or if the function gave a problem.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn clinch_future_then(
     future: clinch_future,
@@ -160,11 +132,20 @@ pub unsafe extern "C" fn clinch_future_then(
 ) -> clinch_status {
     call(|| {
         let (after, done) = (optional_result(after), &future.get()?.done);
-        callback.ok_or_else(|| null("callback"))?;
+        let callback = callback.ok_or_else(|| null("callback"))?;
         // SAFETY: there is no function to free it.
         let data = unsafe { Owned::new(data, None) };
-        let mut notice = Notice { callback, data, command: done.completion() };
-        Future::of(done.completion().then(move |()| notice.deliver()).or_fail()).hand_out(after);
+        let called = done.finally(move |outcome| {
+            let status = call(|| Ok(outcome?));
+            // SAFETY: the program gave the function for one call with this data, on any thread.
+            let problem = unsafe { callback(data.data(), status) };
+            if problem.is_null() {
+                return Ok(());
+            }
+            // SAFETY: what the function gives is a text, unless it is null.
+            Err(unsafe { CStr::from_ptr(problem) }.to_string_lossy().into_owned())
+        })?;
+        Future::of(called).hand_out(after);
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! Building programs, and declaring their kernels.
 
 use crate::{
-    foreign::{Owned, array, c_string, clinch_free, null, optional_text, result, text},
+    foreign::{Owned, SIZE_MAX, array, c_string, clinch_free, null, optional_text, result, text},
     handles::{clinch_context, clinch_kernel, clinch_lane, clinch_program},
     launch::clinch_grid,
     registry::{self, Kind, lock},
@@ -48,7 +48,7 @@ pub const CLINCH_ROLE_OUT_IMAGE_ARRAY: u32 = 12;
 pub const CLINCH_ROLE_IN_OUT_IMAGE_ARRAY: u32 = 13;
 
 /// From a rule: the launch is refused.
-pub const CLINCH_REFUSE: usize = u64::MAX as usize;
+pub const CLINCH_REFUSE: usize = SIZE_MAX;
 
 /// What a kernel does with one parameter.
 #[repr(C)]

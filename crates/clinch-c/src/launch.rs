@@ -158,6 +158,28 @@ fn is_written(role: Option<&Role>) -> bool {
     )
 }
 
+/// The library would call any buffer, and a null pointer too, a buffer of bytes.
+#[inline]
+fn ensure_takes_pointer(declared: &Declared, index: usize, kind: u32, range: clinch_range) -> Result<()> {
+    let given = match kind {
+        CLINCH_ARG_NULL => "a null pointer",
+        CLINCH_ARG_MEMORY if Kind::Buffer.is_of(range.id) => "a buffer",
+        CLINCH_ARG_MEMORY if Kind::Mirror.is_of(range.id) => "a mirror",
+        _ => return Ok(()),
+    };
+    match declared.roles.get(index) {
+        None | Some(Role::In(_) | Role::AssumeIn(_) | Role::Out(_) | Role::InOut(_)) => Ok(()),
+        Some(wanted) => Err(mismatch(declared, index, format!("{wanted}, and was given {given}"))),
+    }
+}
+
+#[cold]
+fn mismatch(declared: &Declared, index: usize, takes: String) -> Failure {
+    let name = declared.kernel.name();
+    let problem = format!("kernel `{name}`, argument {index}: the kernel takes {takes}; pass what it takes");
+    Failure::new(CLINCH_ERROR_SIGNATURE, problem)
+}
+
 /// The library sees only bytes, which fit any pointer.
 fn ensure_element_size(declared: &Declared, index: usize, claim: &Claim) -> Result<()> {
     let Some(Role::In(wanted) | Role::AssumeIn(wanted) | Role::Out(wanted) | Role::InOut(wanted)) =
@@ -173,11 +195,7 @@ fn ensure_element_size(declared: &Declared, index: usize, claim: &Claim) -> Resu
     {
         return Ok(());
     }
-    let problem = format!(
-        "kernel `{}`, argument {index}: the kernel takes {wanted}, and was given elements of {given} bytes; pass what it takes",
-        declared.kernel.name()
-    );
-    Err(Failure::new(CLINCH_ERROR_SIGNATURE, problem))
+    Err(mismatch(declared, index, format!("{wanted}, and was given elements of {given} bytes")))
 }
 
 fn pass<'a>(operand: &'a mut Operand<'_>, args: &mut Args<'a>) {
@@ -198,6 +216,7 @@ unsafe fn launch(declared: &Declared, grid: Grid, given: &[clinch_arg]) -> Resul
     let writes =
         |index: usize| given[index].kind == CLINCH_ARG_MEMORY && is_written(declared.roles.get(index));
     for (index, &clinch_arg { kind, range, value, size }) in given.iter().enumerate() {
+        ensure_takes_pointer(declared, index, kind, range)?;
         arguments.push(match kind {
             CLINCH_ARG_MEMORY => {
                 match (0..given.len()).find(|other| given[*other].range == range && writes(*other)) {

@@ -1,7 +1,7 @@
 //! Buffers, mirrors and images as one kind of object, and ranges of them.
 
 use crate::{
-    foreign::result,
+    foreign::{SIZE_MAX, result},
     image::AnyImage,
     registry::{self, Kind},
     status::{CLINCH_ERROR_SIZE, Failure, Result, call, clinch_status},
@@ -11,7 +11,7 @@ use clinch::{Buffer, Mirror, View, ViewMut};
 use std::{mem::MaybeUninit, ops::Range};
 
 /// As the `count` of a range: all the elements from its start on.
-pub const CLINCH_REST: usize = u64::MAX as usize;
+pub const CLINCH_REST: usize = SIZE_MAX;
 
 /// Elements of a buffer, a mirror or an image. It owns nothing, and is checked whenever it is used. Commands take all of
 /// a mirror or an image, and any range of a buffer.

@@ -99,6 +99,9 @@ static void kernels(clinch_context context) {
     FAILS(clinch_launch(kernel, clinch_grid_1d(4), NULL, 2, NULL), INVALID, "`arguments` is NULL");
     FAILS(clinch_launch(kernel, (clinch_grid){0}, arguments, 2, NULL), INVALID, "0 dimensions");
     FAILS(clinch_launch(kernel, clinch_grid_1d(5), arguments, 2, NULL), SIZE, "needs 5 elements");
+    const clinch_arg twice[] = {arguments[0], arguments[0]}, null[] = {arguments[0], clinch_arg_null()};
+    FAILS(clinch_launch(kernel, clinch_grid_1d(4), twice, 2, NULL), SIGNATURE, "by value, and was given a buffer;");
+    FAILS(clinch_launch(kernel, clinch_grid_1d(4), null, 2, NULL), SIGNATURE, "was given a null pointer");
     OK(clinch_kernel_extent(kernel, "x", touch_memory, &buffer, NULL));
     FAILS(clinch_launch(kernel, clinch_grid_1d(3), arguments, 2, NULL), SIZE, "no extent");
     OK(clinch_launch(kernel, clinch_grid_1d(4), arguments, 2, NULL));

@@ -28,5 +28,9 @@ void use(const clinch::context &gpu, const clinch::kernel<clinch::in<float>, cli
     fixed.read()[0] = 1;
 #elif CASE == 10 // only be lent with reads
     clinch::writes(fixed);
+#elif CASE == 11 // deleted
+    const float *dangling = fixed.read().data();
+#elif CASE == 12 // neither a bool nor a pointer
+    auto flags = gpu.buffer<std::array<bool, 4>>(4);
 #endif
 }

@@ -123,17 +123,52 @@ void futures_time_out_race_and_call_back(const clinch::context &gpu) {
 void a_step_hears_of_a_failure(const clinch::context &gpu) {
     auto buffer = gpu.buffer<int>(1);
     bool was_told = false;
-    auto told = gpu.gate();
-    {
-        const auto never_opened = gpu.gate();
-        buffer.hold_until(never_opened.opened());
-        buffer.download().then([&](auto done) {
-            was_told = throws(CLINCH_ERROR_DEPENDENCY, "without being opened", [&] { done.wait(); });
-            told.open();
-        });
-    }
-    told.opened().wait();
-    EXPECT(was_told);
+    auto never_opened = gpu.gate(), started = gpu.gate(), may_return = gpu.gate();
+    buffer.hold_until(never_opened.opened());
+    const auto after = buffer.download().then([&](auto done) {
+        started.open();
+        may_return.opened().wait();
+        was_told = throws(CLINCH_ERROR_DEPENDENCY, "without being opened", [&] { done.wait(); });
+        done.get();
+    });
+    never_opened = {};
+    started.opened().wait();
+    // A caller who went on now would destroy what the step refers to.
+    const bool ended_early = after.is_done();
+    may_return.open();
+    THROWS(DEPENDENCY, "without being opened", after.wait());
+    EXPECT(was_told && !ended_early);
+}
+
+void objects_can_start_empty(const clinch::context &gpu) {
+    struct {
+        clinch::buffer<int> buffer;
+        clinch::mirror<int> mirror;
+        clinch::image<float, 2> image;
+        clinch::pinned<int> pinned;
+        clinch::guard<const int> guard;
+        clinch::kernel<> kernel;
+        clinch::future<std::vector<int>> future;
+    } all;
+    EXPECT(!all.buffer && !all.future);
+    EXPECT(all.buffer.size() + all.mirror.size() + all.image.size() + all.pinned.size() + all.guard.size() == 0);
+    THROWS(HANDLE, "is null", all.buffer.fill(1));
+    THROWS(HANDLE, "is null", all.kernel(1));
+    THROWS(HANDLE, "is null", all.future.get());
+    all.buffer = gpu.upload(std::vector{4});
+    all.guard = all.buffer.read();
+    EXPECT(all.buffer && all.guard[0] == 4);
+}
+
+void a_count_does_not_wrap_around(const clinch::context &gpu) {
+    const std::size_t wraps_to_one = SIZE_MAX / sizeof(int) + 2;
+    auto buffer = gpu.buffer<int>(1);
+    auto mirror = gpu.mirror<int>();
+    int element = 0;
+    THROWS(INVALID, "its true size", buffer.write_from(&element, wraps_to_one));
+    THROWS(INVALID, "its true size", buffer.read_into(&element, wraps_to_one));
+    THROWS(INVALID, "its true size", mirror.append(&element, wraps_to_one));
+    EXPECT(mirror.size() == 0);
 }
 
 void a_borrower_s_exception_reaches_the_caller(const clinch::context &gpu) {
@@ -149,8 +184,8 @@ int main() {
     try {
         for (const auto test : {vectors_move_in_and_out_with_no_copy, a_view_cannot_outlive_or_exceed_its_buffer,
                                 signatures_take_every_kind_of_parameter, images_are_written_by_kernels_and_copied,
-                                futures_time_out_race_and_call_back, a_step_hears_of_a_failure,
-                                a_borrower_s_exception_reaches_the_caller}) {
+                                futures_time_out_race_and_call_back, a_step_hears_of_a_failure, objects_can_start_empty,
+                                a_count_does_not_wrap_around, a_borrower_s_exception_reaches_the_caller}) {
             const clinch::context gpu;
             test(gpu);
             gpu.finish();

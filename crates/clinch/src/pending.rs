@@ -116,6 +116,30 @@ impl<T> Pending<T> {
         Pending::of(&self.scheduler, self.command.clone())
     }
 
+    /// A host step that also runs after a failure: it is told how the command has ended. The future that this gives ends
+    /// after the step, and fails if the command has, or else if the step does.
+    ///
+    /// ```
+    /// # let gpu = clinch::Context::new()?;
+    /// let ((gate, opened), (sender, receiver)) = (gpu.gate(), std::sync::mpsc::channel());
+    /// let told = opened.finally(move |outcome| sender.send(outcome.is_ok()))?;
+    /// gate.fail("no input");
+    /// assert!(told.wait().is_err());
+    /// assert_eq!(receiver.try_recv(), Ok(false));
+    /// # Ok::<(), clinch::Error>(())
+    /// ```
+    pub fn finally<E: Into<Box<dyn std::error::Error>>>(
+        &self,
+        step: impl FnOnce(Result<()>) -> Result<(), E> + Send + 'static,
+    ) -> Result<Pending<()>> {
+        process::ensure_usable()?;
+        let command = self.command.clone();
+        let step = Step::new(move || step(command.report()).map_err(|error| Error::of_step(error.into())));
+        let after = smallvec![Dependency { command: self.command.clone(), needs_result: false }];
+        let work = Work::Step(step.failing_with(&self.command));
+        Ok(Pending::of(&self.scheduler, self.scheduler.hold(work, after, Ticket::default())))
+    }
+
     /// Blocks until the command is done, and gives its result.
     pub fn wait(mut self) -> Result<T> {
         self.command.wait();

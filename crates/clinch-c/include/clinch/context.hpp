@@ -99,7 +99,7 @@ class context : public detail::owner<clinch_context> {
 
     // `count` zeroed elements of host memory that the device reaches directly.
     template <class T> [[nodiscard]] clinch::pinned<T> pinned(std::size_t count) const {
-        const std::size_t size = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+        const std::size_t size = detail::element<T>::bytes(count);
         return clinch::pinned<T>(detail::get<clinch_host>(clinch_host_pinned, handle(), size));
     }
 
@@ -117,7 +117,7 @@ class context : public detail::owner<clinch_context> {
         static_assert(D >= (L == layering::single ? 1 : 2) && D <= 3,
                       "an image has 1 to 3 dimensions, an array 2 or 3");
         const std::uint32_t flags =
-            (normalized ? CLINCH_IMAGE_NORMALIZED : 0) | (L == layering::layered ? CLINCH_IMAGE_ARRAY : 0);
+            (normalized ? CLINCH_IMAGE_NORMALIZED : 0U) | (L == layering::layered ? CLINCH_IMAGE_ARRAY : 0U);
         const auto channels = static_cast<std::uint32_t>(detail::vector_of<Pixel>::width);
         return clinch::image<Pixel, D, L>(detail::get<clinch_image>(clinch_image_create, handle(), size.data(), D,
                                                                     detail::channel_type<Pixel>(), channels, flags));

@@ -35,6 +35,7 @@ inline void check(clinch_status status) {
 template <class T>
 inline constexpr bool is_element = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
                                    !std::is_member_pointer_v<T> && !std::is_same_v<std::remove_cv_t<T>, bool>;
+template <class T, std::size_t Width> inline constexpr bool is_element<std::array<T, Width>> = is_element<T>;
 
 namespace detail {
 
@@ -47,6 +48,7 @@ template <class Result, class Function, class... Arguments> Result get(Function 
 
 template <class Handle> class owner {
   public:
+    owner() noexcept = default;
     // Takes over a handle of clinch.h.
     explicit owner(Handle handle) noexcept : handle_(handle) {}
     owner(const owner &) = delete;
@@ -60,19 +62,27 @@ template <class Handle> class owner {
         if (handle_.id != 0) clinch_release(handle_.id);
     }
 
-    // The handle, for clinch.h. It is null after a move.
+    // False if it is empty.
+    explicit operator bool() const noexcept { return handle_.id != 0; }
+
+    // The handle, for clinch.h. It is null if this is empty.
     Handle handle() const noexcept { return handle_; }
 
     // Gives up the handle, which the caller must then release.
     [[nodiscard]] Handle release() noexcept { return std::exchange(handle_, Handle{}); }
 
   private:
-    Handle handle_;
+    Handle handle_{};
 };
 
 template <class T> struct element {
     static_assert(is_element<T>, "a device's element must be trivially copyable, and neither a bool nor a pointer");
     static constexpr std::size_t size = sizeof(T);
+
+    // The size of `count` elements. It does not wrap around, so a count that is too large gives an error.
+    static constexpr std::size_t bytes(std::size_t count) noexcept {
+        return count > SIZE_MAX / size ? SIZE_MAX : count * size;
+    }
 };
 
 // A scalar, or the std::array that stands for one of OpenCL's vectors or for a pixel.

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,7 @@ template <class T> class pinned : public detail::owner<clinch_host> {
   public:
     using value_type = T;
 
+    pinned() noexcept = default;
     explicit pinned(clinch_host host) : owner(host) {
         void *data = nullptr;
         size_ = detail::get<std::size_t>(clinch_host_data, host, &data) / detail::element<T>::size;
@@ -55,13 +57,15 @@ template <class T, class Allocator> struct host<std::vector<T, Allocator>> {
 
     static clinch_host hand_over(vector &&elements) {
         auto *kept = new vector(std::move(elements));
-        const clinch_free free = [](void *data) { delete static_cast<vector *>(data); };
-        return get<clinch_host>(clinch_host_adopt, kept->data(), kept->size() * element<T>::size, kept, free);
+        const clinch_free destroy = [](void *data) { delete static_cast<vector *>(data); };
+        return get<clinch_host>(clinch_host_adopt, kept->data(), kept->size() * element<T>::size, kept, destroy);
     }
 
     static vector take_back(clinch_host handle) {
         const owner<clinch_host> memory(handle);
-        return std::move(*static_cast<vector *>(get<void *>(clinch_host_owner, handle)));
+        auto *const kept = static_cast<vector *>(get<void *>(clinch_host_owner, handle));
+        if (kept == nullptr) throw error(CLINCH_ERROR_INVALID, "the memory is no std::vector; use clinch_future_take");
+        return std::move(*kept);
     }
 };
 
@@ -101,8 +105,8 @@ template <class T = void> class future : public detail::owner<clinch_future> {
         return detail::get<bool>(clinch_future_wait_for, handle(), nanoseconds);
     }
 
-    // Has another thread call step(future<T>) once the command is done, also if it has failed. An exception from the
-    // step fails the future that this gives.
+    // Has another thread call step(future<T>) once the command is done, also if it has failed. The future that this
+    // gives is done once the step has returned and been destroyed. It fails if the command has, or the step throws.
     template <class Step> future<void> then(Step step) && {
         struct state {
             future done;
@@ -139,6 +143,7 @@ template <class Futures> std::size_t first_done(const Futures &futures) {
 // Holds commands back until it is opened. Destroying it unopened fails them.
 class gate : public detail::owner<clinch_gate> {
   public:
+    gate() noexcept = default;
     gate(clinch_gate handle, clinch_future opened) noexcept : owner(handle), opened_(opened) {}
 
     // For hold_until().

@@ -243,8 +243,8 @@ template <class... Parameters> class kernel : public detail::owner<clinch_kernel
                 return CLINCH_REFUSE;
             }
         };
-        const clinch_free free = [](void *data) { delete static_cast<Rule *>(data); };
-        check(add(handle(), text, call, new Rule(std::move(rule)), free));
+        const clinch_free destroy = [](void *data) { delete static_cast<Rule *>(data); };
+        check(add(handle(), text, call, new Rule(std::move(rule)), destroy));
         return std::move(*this);
     }
 };

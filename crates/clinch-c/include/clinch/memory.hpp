@@ -12,7 +12,8 @@ namespace clinch {
 // Elements that the host can use in place, until this is destroyed. Meanwhile a call that conflicts throws.
 template <class T> class guard : public detail::owner<clinch_guard> {
   public:
-    explicit guard(clinch_range range) : owner(clinch_guard{}) {
+    guard() noexcept = default;
+    explicit guard(clinch_range range) {
         clinch_guard opened{};
         void *data = nullptr;
         check(clinch_guard_open(range, std::is_const_v<T> ? CLINCH_READ : CLINCH_EDIT, &opened, &data, &size_));
@@ -24,10 +25,15 @@ template <class T> class guard : public detail::owner<clinch_guard> {
     }
 
     std::size_t size() const noexcept { return handle().id == 0 ? 0 : size_; }
-    T *data() const noexcept { return handle().id == 0 ? nullptr : data_; }
-    T *begin() const noexcept { return data(); }
-    T *end() const noexcept { return data() + size(); }
+    T *data() const &noexcept { return handle().id == 0 ? nullptr : data_; }
+    T *begin() const &noexcept { return data(); }
+    T *end() const &noexcept { return data() + size(); }
     T &operator[](std::size_t index) const noexcept { return data()[index]; }
+
+    // A pointer would outlive a guard that has no name, so keep the guard in a variable.
+    T *data() const && = delete;
+    T *begin() const && = delete;
+    T *end() const && = delete;
 
   private:
     T *data_ = nullptr;
@@ -63,7 +69,7 @@ template <class Self, class T> class transfers {
 
     // Downloads, and blocks until the elements are there.
     void read_into(value_type *data, std::size_t count) const {
-        check(clinch_read(self().range(), data, count * sizeof(T)));
+        check(clinch_read(self().range(), data, detail::element<value_type>::bytes(count)));
     }
 
     [[nodiscard]] std::vector<value_type> to_vector() const {
@@ -80,7 +86,7 @@ template <class Self, class T> class transfers {
 
     // Uploads elements that are free again when the call returns. A few are copied, and for more the call blocks.
     void write_from(const value_type *data, std::size_t count) {
-        check(clinch_write(target(), data, count * sizeof(T)));
+        check(clinch_write(target(), data, detail::element<value_type>::bytes(count)));
     }
 
     future<> fill(const value_type &value) {
@@ -147,6 +153,7 @@ template <class T> class view : public detail::elements<view<T>, T> {
 // Elements in device memory.
 template <class T> class buffer : public detail::owner<clinch_buffer>, public detail::elements<buffer<T>, T> {
   public:
+    buffer() noexcept = default;
     explicit buffer(clinch_buffer handle)
         : owner(handle), size_(detail::get<std::size_t>(clinch_range_count, range())) {}
 
@@ -154,7 +161,7 @@ template <class T> class buffer : public detail::owner<clinch_buffer>, public de
     clinch_range range() const noexcept { return {handle().id, 0, CLINCH_REST}; }
 
   private:
-    std::size_t size_;
+    std::size_t size_ = 0;
 };
 
 // A growable vector that both the host and kernels use. Only what the host changed is uploaded, and only what it looks
@@ -163,6 +170,7 @@ template <class T> class mirror : public detail::owner<clinch_mirror> {
   public:
     using value_type = T;
 
+    mirror() noexcept = default;
     explicit mirror(clinch_mirror handle)
         : owner(handle), size_(detail::get<std::size_t>(clinch_range_count, range())) {}
 
@@ -183,7 +191,7 @@ template <class T> class mirror : public detail::owner<clinch_mirror> {
     }
 
     void append(const T *data, std::size_t count) {
-        check(clinch_mirror_append(handle(), data, count * sizeof(T)));
+        check(clinch_mirror_append(handle(), data, detail::element<value_type>::bytes(count)));
         size_ += count;
     }
     void push_back(const T &value) { append(&value, 1); }
@@ -196,7 +204,7 @@ template <class T> class mirror : public detail::owner<clinch_mirror> {
 
   private:
     // Kept here so that size() also works while a guard is open.
-    std::size_t size_;
+    std::size_t size_ = 0;
 };
 
 // Whether an image's last dimension counts the layers of an array.
@@ -207,6 +215,7 @@ enum class layering { single, layered };
 template <class Pixel, std::size_t Dimensions, layering Layering = layering::single>
 class image : public detail::owner<clinch_image>, public detail::transfers<image<Pixel, Dimensions, Layering>, Pixel> {
   public:
+    image() noexcept = default;
     explicit image(clinch_image handle) : owner(handle), size_(detail::get<std::size_t>(clinch_range_count, range())) {}
 
     // The number of pixels.
@@ -214,7 +223,7 @@ class image : public detail::owner<clinch_image>, public detail::transfers<image
     clinch_range range() const noexcept { return {handle().id, 0, CLINCH_REST}; }
 
   private:
-    std::size_t size_;
+    std::size_t size_ = 0;
 };
 
 // How a kernel reads between and beyond an image's pixels. In a kernel's signature it stands for a sampler_t.

@@ -2,7 +2,7 @@
 
 use super::{
     Caller, Command, Dependencies, Scheduler, Ticket, Work, catch, command::Outcome, lane::Submission,
-    scheduler::failed_input,
+    ledger::Failure, scheduler::failed_input,
 };
 use crate::{
     Error, Result,
@@ -40,12 +40,22 @@ impl Completer {
         self.conclude_now(result);
     }
 
+    pub(super) fn abandon(mut self, cause: &Arc<Failure>) {
+        if !process::is_forked() {
+            self.conclude_and_release(Outcome::Abandoned(cause.clone()));
+        }
+    }
+
     fn conclude_now(&mut self, result: Result<()>) {
         if process::is_forked() {
             return;
         }
         let outcome = result
             .map_or_else(|error| Outcome::Failed(self.scheduler.ledger.fail(error)), |()| Outcome::Succeeded);
+        self.conclude_and_release(outcome);
+    }
+
+    fn conclude_and_release(&mut self, outcome: Outcome) {
         let mut ready = Ready::default();
         Caller::Library.run(|| self.conclude(outcome, &mut ready));
         ready.release();

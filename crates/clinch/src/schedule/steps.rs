@@ -28,6 +28,8 @@ pub(crate) struct StepId {
 pub(crate) struct Step {
     pub(super) id: StepId,
     body: Box<dyn FnOnce() -> Result<()> + Send>,
+    /// A command whose failure is the step's too, though the step still runs.
+    fails_with: Option<Arc<Command>>,
 }
 
 impl Step {
@@ -39,16 +41,26 @@ impl Step {
             Caller::Library => (None, 1),
         };
         let id = StepId { number: STEPS.fetch_add(1, Relaxed), depth, parent, is_destructor: false };
-        Self { id, body: Box::new(body) }
+        Self { id, body: Box::new(body), fails_with: None }
+    }
+
+    pub(crate) fn failing_with(self, dependency: &Arc<Command>) -> Self {
+        Self { fails_with: Some(dependency.clone()), ..self }
     }
 
     pub(super) fn start(self, completer: Completer) {
-        let Self { id: StepId { number, depth, .. }, body } = self;
+        let Self { id: StepId { number, depth, .. }, body, fails_with } = self;
         let run = move || {
             process::this_thread_may_exit();
             Caller::Step { number, depth }.run(body)
         };
-        host_steps(depth).run(move || completer.finish(catch(run).and_then(|ran| ran)));
+        host_steps(depth).run(move || {
+            let result = catch(run).and_then(|ran| ran);
+            match fails_with.as_ref().and_then(|command| command.failure()) {
+                Some(cause) => completer.abandon(cause),
+                None => completer.finish(result),
+            }
+        });
     }
 }
 
