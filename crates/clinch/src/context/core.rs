@@ -42,6 +42,8 @@ pub(crate) struct Core {
     pub(crate) samplers: Samplers,
     /// Zeroing is the one write that shared references can cause, so those that might cause it take turns.
     zeroing: SubmitLock<()>,
+    /// Shared references can also map, and the maps and unmaps of one object keep an order.
+    pub(crate) mapping: SubmitLock<()>,
     pub(crate) raw: Arc<driver::Context>,
 }
 
@@ -76,6 +78,7 @@ impl Core {
             spare_lanes: Mutex::default(),
             samplers: Samplers::default(),
             zeroing: SubmitLock::default(),
+            mapping: SubmitLock::default(),
             device,
             ledger,
             scheduler,
@@ -114,7 +117,7 @@ impl Core {
     pub(crate) fn submit_after(
         &self,
         uses: &[Use<'_>],
-        also: Option<Dependency>,
+        also: impl IntoIterator<Item = Dependency> + Clone,
         bytes: usize,
         mut work: Work,
     ) -> Result<Arc<Command>> {
@@ -156,7 +159,7 @@ impl Core {
     fn order_work(
         &self,
         uses: &[Use<'_>],
-        also: Option<Dependency>,
+        also: impl IntoIterator<Item = Dependency>,
         ticket: Ticket,
         work: &mut Work,
     ) -> Result<Arc<Command>> {

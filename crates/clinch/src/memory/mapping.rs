@@ -4,7 +4,7 @@ use super::{Object, Region, Use};
 use crate::{
     Result,
     driver::{MapMode, Mapped, Memory, Operation, process},
-    schedule::{Command, Dependency, Placement, Ticket, Work, without_waiting},
+    schedule::{Command, Dependencies, Dependency, Placement, Ticket, Work, without_waiting},
 };
 use smallvec::smallvec;
 use std::sync::{Arc, OnceLock};
@@ -36,7 +36,8 @@ impl Mapping {
         // A caller either waits for the map, or has seen room for it.
         let bytes = Self::host_bytes(region);
         let work = Work::placed(Placement::Beside(core.downloads.clone()), map);
-        let command = without_waiting(|| core.submit(&[access], bytes, work))?;
+        let command = object
+            .submit_mapping(|after| without_waiting(|| core.submit_after(&[access], after, bytes, work)))?;
         if !core.shares_memory && mode != MapMode::Overwrite {
             core.ledger.meter.downloaded.add(len);
         }
@@ -72,7 +73,11 @@ impl Mapping {
             after.command = core.scheduler.hold(Work::Join, smallvec![after.clone()], Ticket::default());
         }
         let work = Work::placed(Placement::Beside(core.downloads.clone()), unmap);
-        match without_waiting(|| core.submit_after(&[access], Some(after), 0, work)) {
+        let submit = |mut earlier: Dependencies| {
+            earlier.push(after);
+            without_waiting(|| core.submit_after(&[access], earlier, 0, work))
+        };
+        match object.submit_mapping(submit) {
             Ok(_) if !core.shares_memory && self.writes() => core.ledger.meter.uploaded.add(self.len),
             // A drop cannot return the error, and any later use of the still mapped buffer would be undefined.
             Err(error) if self.address.get().is_some() => core.ledger.lose(error),

@@ -4,7 +4,7 @@ use super::{Mapping, pool::Block};
 use crate::{
     Context, Error, Result,
     driver::{Memory, Operation, Pixels, SubBuffers, process},
-    schedule::{Budget, Command, Dependencies, History, Lane},
+    schedule::{Budget, Command, Dependencies, Dependency, History, Lane},
     sync::Mutex,
 };
 use rangemap::RangeSet;
@@ -44,6 +44,8 @@ struct State {
     /// over, even if they were forgotten.
     parts: Vec<(usize, Arc<Object>)>,
     maps: Vec<Arc<Mapping>>,
+    /// The latest map or unmap, or that of each part which has been joined since.
+    last_mappings: Vec<Arc<Command>>,
 }
 
 impl Object {
@@ -147,7 +149,8 @@ impl Object {
         let part = |bytes: Range<usize>| {
             let unset =
                 state.unset_in(&bytes).map(|gap| gap.start - bytes.start..gap.end - bytes.start).collect();
-            let inherited = Mutex::new(State { history: state.history.clone(), unset, ..State::default() });
+            let (history, last_mappings) = (state.history.clone(), state.last_mappings.clone());
+            let inherited = Mutex::new(State { history, unset, last_mappings, ..State::default() });
             let (memory, context) = (self.sub_buffer(&bytes)?, self.context.clone());
             Ok((
                 bytes.start,
@@ -160,6 +163,24 @@ impl Object {
 
     pub(crate) fn recent_compute_lane(&self) -> Option<Arc<Lane>> {
         self.state.lock().history.recent_compute_lane().cloned()
+    }
+
+    /// Submits a map or an unmap behind the earlier ones, though reading needs no order and they may be on other lanes.
+    /// Drivers tell mappings apart by their address alone, so an unmap could end one whose map has yet to run.
+    pub(super) fn submit_mapping(
+        &self,
+        submit: impl FnOnce(Dependencies) -> Result<Arc<Command>>,
+    ) -> Result<Arc<Command>> {
+        let _turn = self.context.core.mapping.lock();
+        let mut state = self.state.lock();
+        state.join_parts();
+        let earlier = state.last_mappings.iter().filter(|command| !command.is_done());
+        let after =
+            earlier.map(|command| Dependency { command: command.clone(), needs_result: false }).collect();
+        drop(state);
+        let command = submit(after)?;
+        self.state.lock().last_mappings = vec![command.clone()];
+        Ok(command)
     }
 
     pub(super) fn add_map(&self, mapping: Arc<Mapping>) {
@@ -253,7 +274,11 @@ impl State {
             self.unset.remove(start..start + part.size);
             self.unset.extend(theirs.unset.into_iter().map(|gap| start + gap.start..start + gap.end));
             self.maps.append(&mut theirs.maps);
+            self.last_mappings.append(&mut theirs.last_mappings);
         }
+        self.last_mappings.retain(|command| !command.is_done());
+        self.last_mappings.sort_by_key(Arc::as_ptr);
+        self.last_mappings.dedup_by(|a, b| Arc::ptr_eq(a, b));
     }
 }
 

@@ -45,8 +45,8 @@ pub struct Spy {
     /// The call that the fault has struck.
     pub struck: Option<&'static str>,
     pub books: Books,
-    /// The next launch is to wait for a user event, which is then added to `stalls`.
-    pub stalls_next_launch: bool,
+    /// The next command of this call is to wait for a user event, which is then added to `stalls`.
+    pub stalls_next: Option<&'static str>,
     pub stalls: Vec<usize>,
     /// While this is set, a call that asks for a program's binary does not return.
     pub withholds_binaries: bool,
@@ -185,7 +185,7 @@ unsafe fn enqueue(call: &mut Call<'_>, forward: Forward<'_>) -> usize {
     let waits = call.place("wait_list").map_or(&[][..], |list| unsafe { slice::from_raw_parts(list, count) });
     let (fails, fault, stalls) = {
         let mut spy = spy();
-        let stalls = call.name == "clEnqueueNDRangeKernel" && std::mem::take(&mut spy.stalls_next_launch);
+        let stalls = spy.stalls_next.take_if(|name| *name == call.name).is_some();
         (spy.fails_later(call), spy.fault, stalls)
     };
     let terminated = fails && matches!(fault, Fault::Terminate(_));

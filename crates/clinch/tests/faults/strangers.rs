@@ -24,7 +24,7 @@ fn open(device: &Device, shares: bool) -> Result<(Context, Add)> {
 
 /// Launches a kernel that does not start until [`resume`] is called.
 fn launch_stalled(add: &Add, buffer: &mut Buffer<i32>) -> Result<Pending<()>> {
-    spy().stalls_next_launch = true;
+    spy().stalls_next = Some("clEnqueueNDRangeKernel");
     add.launch(1, (buffer, 1))
 }
 
@@ -120,6 +120,30 @@ fn with_more_stalled_users_than_lanes_each_still_waits_only_for_its_own_kernel()
     };
     let bench = Bench::take();
     bench.run_leaky("twelve stalled users", Fault::None, work).unwrap();
+    termination::clean_up();
+}
+
+/// PoCL would take the second unmap for the first mapping's, and crash when that map runs.
+#[test]
+fn maps_of_one_buffer_keep_their_order_across_lanes() {
+    let work = |device: &Device| {
+        let (gpu, add) = open(device, true)?;
+        let (buffer, mut other) = (gpu.upload(vec![7; LENGTHS[1]])?, gpu.buffer(LENGTHS[1])?);
+        gpu.finish()?;
+        spy().stalls_next = Some("clEnqueueMapBuffer");
+        let first = buffer.map_async();
+        // This makes the first map's lane wait for a kernel, so the second map takes another.
+        launch_stalled(&add, &mut other)?;
+        other.download()?;
+        let waits_before = spy().books.waits;
+        let second = buffer.map_async();
+        let waits = spy().books.waits - waits_before;
+        resume();
+        assert_eq!((pollster::block_on(second)?[0], pollster::block_on(first)?[0]), (7, 7));
+        gpu.finish().map(|()| waits)
+    };
+    let bench = Bench::take();
+    assert_eq!(bench.run_leaky("two maps", Fault::None, work).unwrap(), 1);
     termination::clean_up();
 }
 
