@@ -338,8 +338,8 @@ class program {
         auto *const kept = new download(transfer);
         if (one_in(2)) return OK(clinch_future_then(transfer.future, check, kept, nullptr));
         const clinch_status status = clinch_future_wait(transfer.future);
-        check(kept, status); // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it deletes it
-    }
+        check(kept, status);
+    } // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): `check` deletes what it is given
 
     void fill() {
         const operand target = pick_for_transfer(true);

@@ -3,6 +3,7 @@
 #include <clinch.hpp>
 #include <cstdio>
 #include <cstdlib>
+#include <tuple>
 
 namespace {
 
@@ -30,7 +31,9 @@ template <class Call> bool throws(clinch_status status, const char *words, Call 
 void vectors_move_in_and_out_with_no_copy(const clinch::context &gpu) {
     std::vector<int> values(300000, 7);
     const int *const address = values.data();
-    auto [buffer, returned] = gpu.upload_returning(std::move(values));
+    clinch::buffer<int> buffer;
+    clinch::future<std::vector<int>> returned;
+    std::tie(buffer, returned) = gpu.upload_returning(std::move(values));
     buffer.slice(1, 2).fill(9);
     const std::vector<int> result = buffer.download_into(returned.get()).get();
     EXPECT(result.data() == address && result[0] == 7 && result[2] == 9 && result[3] == 7);
