@@ -303,10 +303,13 @@ impl Program {
     pub(crate) fn limits(&self, name: &str) -> Result<KernelLimits> {
         let kernel = self.kernel(name)?;
         let ask = |name| query!(kernel.api, clGetKernelWorkGroupInfo(kernel.raw(), self.device.raw.0, name));
+        let largest_group: usize = ask(CL_KERNEL_WORK_GROUP_SIZE)?.value();
+        // PoCL 7 gives no usable answer for a program that was loaded from a binary, as from the cache.
+        let preferred: usize = ask(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?.value();
         Ok(KernelLimits {
             arguments: kernel.argument_count()? as usize,
-            largest_group: ask(CL_KERNEL_WORK_GROUP_SIZE)?.value(),
-            preferred_multiple: ask(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?.value(),
+            largest_group,
+            preferred_multiple: if (1..=largest_group).contains(&preferred) { preferred } else { 1 },
             required_group: Some(ask(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value())
                 .filter(|size| *size != [0; 3]),
             local_memory: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.value(),

@@ -344,8 +344,12 @@ fn a_kernel_says_what_it_needs_of_the_device() -> Result<()> {
     // SAFETY: both handles are alive, and the answer has eight bytes.
     kernel.lend(|raw| unsafe { ask(raw, device, name, 8, (&raw mut used).cast(), std::ptr::null_mut()) })?;
     assert_eq!(kernel.local_memory(), used);
-    assert!((1..=kernel.max_group_size()).contains(&kernel.preferred_group_multiple()));
-    assert!(kernel.max_group_size() <= gpu.device().max_group_size());
+    // SAFETY: this driver has just made the binary.
+    let loaded = unsafe { gpu.load_binary(&program.binary()?) }?.unchecked_kernel::<(InOut<i32>,)>("turn")?;
+    for kernel in [kernel, loaded] {
+        assert!((1..=kernel.max_group_size()).contains(&kernel.preferred_group_multiple()));
+        assert!(kernel.max_group_size() <= gpu.device().max_group_size());
+    }
     Ok(())
 }
 
