@@ -40,8 +40,7 @@ test-windows:
 
 # These are only compiled.
 check-platforms:
-	scripts/cargo-for aarch64-apple-darwin check --package clinch-c
-	scripts/cargo-for aarch64-unknown-linux-gnu check --package clinch-c
+	scripts/cargo-for aarch64-apple-darwin,aarch64-unknown-linux-gnu check --package clinch-c
 
 lint:
 	@scripts/install-packages lint

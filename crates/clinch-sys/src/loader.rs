@@ -2,7 +2,7 @@
 
 use crate::{Table, c_void};
 use libloading::Library;
-use std::{error::Error, fmt, ptr, sync::OnceLock};
+use std::{error::Error, fmt, mem::ManuallyDrop, ptr, sync::OnceLock};
 
 const LOADER: &str = if cfg!(windows) {
     "OpenCL.dll"
@@ -37,7 +37,7 @@ fn open() -> Result<Table, LoadError> {
     let library = unsafe { Library::new(LOADER) }
         .map_err(|error| LoadError(error.source().unwrap_or(&error).to_string()))?;
     // Drivers start threads that outlive every handle, so their code is never unloaded.
-    let library: &Library = Box::leak(Box::new(library));
+    let library = ManuallyDrop::new(library);
     // SAFETY: the loader exports each function under its own name, and only addresses are read.
     let table = unsafe {
         Table::resolve(|name| library.get::<*mut c_void>(name).map_or(ptr::null_mut(), |symbol| *symbol))
