@@ -10,7 +10,9 @@ int main(void) {
     OK(clReleaseKernel(k));
     OK(clReleaseProgram(rig.program));
     rig.program = clCreateProgramWithSource(rig.context, 1, &source, NULL, NULL);
-    OK(clBuildProgram(rig.program, 0, NULL, "-cl-std=CL2.0", NULL, NULL));
+    /* Drivers differ in the version of the language that has such variables. */
+    if (clBuildProgram(rig.program, 0, NULL, "-cl-std=CL3.0", NULL, NULL) != CL_SUCCESS)
+        OK(clBuildProgram(rig.program, 0, NULL, "-cl-std=CL2.0", NULL, NULL));
     k = new_kernel(&rig, "k");
     cl_mem out = ints(0, 10, 0);
     ARG(k, 0, out);
