@@ -80,12 +80,15 @@ function itemAt(x, y) {
   return null;
 }
 
+/** Sums of such positions are exact, so moving the view does not change its width. A step is far less than a pixel. */
+const onGrid = (position) => Math.round(position * 2 ** 16) / 2 ** 16;
+
 /** Shows a stretch of the axis, or as near to it as stays around the run. */
 function show(from, to) {
   const { length, finest } = view.axis;
-  const span = clamp(to - from, finest, Math.max(finest, length * 1.04));
+  const span = onGrid(clamp(to - from, finest, Math.max(finest, length * 1.04)));
   const margin = span * 0.02;
-  view.from = clamp((from + to - span) / 2, -margin, length + margin - span);
+  view.from = onGrid(clamp((from + to - span) / 2, -margin, length + margin - span));
   view.to = view.from + span;
   redraw();
 }
