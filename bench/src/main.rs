@@ -75,9 +75,9 @@ fn main() -> Result<()> {
     let create =
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = options.json.as_ref().map(create).transpose()?;
+    let store = |results| json.map_or(Ok(()), |file| Ok(serde_json::to_writer_pretty(file, &results)?));
     if options.kernels {
-        let results = json!({"workloads": workloads::measure(options.rounds.get())?});
-        return json.map_or(Ok(()), |file| Ok(serde_json::to_writer_pretty(file, &results)?));
+        return store(json!({"workloads": workloads::measure(options.rounds.get())?}));
     }
     let chosen = |name: &str| options.rows.is_empty() || options.rows.iter().any(|row| row == name);
     // NVIDIA's loader cuts OCL_ICD_FILENAMES short in place, and children would find fewer drivers.
@@ -112,7 +112,5 @@ fn main() -> Result<()> {
     figures.iter().for_each(|figure| println!("{figure}"));
 
     let figures: Vec<_> = figures.iter().map(Figure::to_json).collect();
-    let results =
-        json!({"device": device.name(), "platform": device.platform(), "rows": rows, "figures": figures});
-    json.map_or(Ok(()), |file| Ok(serde_json::to_writer_pretty(file, &results)?))
+    store(json!({"device": device.name(), "platform": device.platform(), "rows": rows, "figures": figures}))
 }

@@ -67,7 +67,7 @@ pub fn run(mut args: Args) -> Result<u8> {
                 questions.started(process.pid)
             }
             (Some(questions), Some(envelope)) => watch
-                .failure_in(envelope, args.options.strict)
+                .failure_in(envelope, &args.options)
                 .into_iter()
                 .for_each(|text| questions.add(envelope.process.pid, text)),
             (Some(questions), None) => questions.answer(),
@@ -156,12 +156,9 @@ impl Watch {
     }
 
     /// The text of the finding in a record, if that is one which fails a run.
-    fn failure_in(&mut self, envelope: &Envelope, is_strict: bool) -> Option<String> {
+    fn failure_in(&mut self, envelope: &Envelope, options: &Options) -> Option<String> {
         let Record::Finding(raw) = &envelope.record else { return None };
-        let finding = self
-            .collector
-            .resolve(envelope.process, raw)
-            .filter(|it| is_strict || it.severity == Severity::Error)?;
+        let finding = self.collector.resolve(envelope.process, raw).filter(|it| options.fails_on(it))?;
         let is_known = self.baseline.as_mut().is_some_and(|baseline| baseline.has_room_for(&finding));
         (!is_known).then(|| self.terminal.render(&finding, &annotate_snippets::Renderer::plain()))
     }

@@ -27,7 +27,7 @@ pub fn page_size() -> usize {
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
-/// Zeros that are about to be overwritten. Huge pages make that several times as fast.
+/// Zeros that are about to be overwritten. With huge pages that takes fewer page faults.
 pub fn zeros(count: usize) -> Vec<u8> {
     let bytes = vec![0; count];
     let start = (bytes.as_ptr() as usize).next_multiple_of(page_size());

@@ -16,7 +16,9 @@ pub fn all(mut reports: Vec<(Report, &Path)>, pedantic: bool, mut suppressions: 
     let is_one = reports.len() == 1;
     let (mut merged, mut groups, mut said) =
         (Report { calls: Some(0), ..Report::default() }, HashMap::new(), HashSet::new());
-    merged.notices.extend(missing_ranks(reports.iter().map(|(report, _)| report)).filter(|_| !is_one));
+    if !is_one {
+        merged.notices.extend(missing_ranks(&reports));
+    }
     for (mut report, file) in reports {
         report.notices.retain(|notice| !notice.message.starts_with(baseline::HAS_GONE));
         let name = report.rank.map_or(file.display().to_string(), |rank| format!("rank {rank}"));
@@ -68,11 +70,11 @@ pub fn all(mut reports: Vec<(Report, &Path)>, pedantic: bool, mut suppressions: 
 }
 
 /// A launcher may kill a rank before it has written its report, and that must not pass for a rank with no findings.
-fn missing_ranks<'a>(reports: impl Iterator<Item = &'a Report> + Clone) -> Option<Notice> {
+fn missing_ranks(reports: &[(Report, &Path)]) -> Option<Notice> {
     /// No job has more ranks, so a larger number is a damaged one.
     const LARGEST_JOB: u32 = 1 << 24;
-    let present: HashSet<_> = reports.clone().filter_map(|report| report.rank).collect();
-    let size = reports.filter_map(|report| report.job_size).max()?.min(LARGEST_JOB);
+    let present: HashSet<_> = reports.iter().filter_map(|(report, _)| report.rank).collect();
+    let size = reports.iter().filter_map(|(report, _)| report.job_size).max()?.min(LARGEST_JOB);
     let missing: Vec<_> = (0..size).filter(|rank| !present.contains(rank)).collect();
     let message =
         format!("{} of this job of {size}, for which there is no report here", job::spell_ranks(&missing));

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clinch_model::Severity;
 
 use super::baseline::Baseline;
-use super::{Report, json, sarif};
+use super::{Finding, Report, json, sarif};
 use crate::launch::Ending;
 use crate::suppress::{self, Suppressions};
 use crate::trace::timeline::Timeline;
@@ -77,12 +77,17 @@ impl Options {
         written.into_iter().flatten().collect()
     }
 
+    /// Whether a finding fails the run, if it is new.
+    pub fn fails_on(&self, finding: &Finding) -> bool {
+        self.strict || finding.severity == Severity::Error
+    }
+
     /// The exit status. It is an error if clinch could not do its job in the run.
     pub fn status(&self, report: &Report) -> Result<u8> {
         if let Some(failure) = &report.failure {
             bail!("{failure}");
         }
-        let failed = report.new_findings().any(|finding| self.strict || finding.severity == Severity::Error);
+        let failed = report.new_findings().any(|finding| self.fails_on(finding));
         Ok(if failed { 1 } else { report.ending.map_or(0, Ending::status) })
     }
 }

@@ -21,10 +21,6 @@ fn clinch_in(directory: &Path, rank: Option<u32>, arguments: &[&str]) -> (i32, S
     (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
 
-fn read(path: impl AsRef<Path>) -> Value {
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-}
-
 #[test]
 fn the_reports_of_four_ranks_become_one() {
     let directory = tempfile::tempdir().unwrap();
@@ -43,7 +39,7 @@ fn the_reports_of_four_ranks_become_one() {
         status == 1 && said.contains("this was found on ranks 0, 1, 3") && said.contains("from 4 processes"),
         "{said}"
     );
-    let findings = &read(here.join("all.json"))["findings"];
+    let findings = &read_json(here.join("all.json"))["findings"];
     assert_eq!(
         (&findings[0]["ranks"], &findings[0]["count"], &findings[1]),
         (&json!([0, 1, 3]), &json!(3), &Value::Null)
@@ -67,7 +63,7 @@ fn a_report_of_the_first_release_is_read_whole() {
     let directory = tempfile::tempdir().unwrap();
     let (here, released) = (directory.path(), format!("{RELEASED}/report.json"));
     assert_eq!(clinch_in(here, None, &["report", "--strict", "--json", "again.json", &released]).0, 1);
-    let (before, after) = (read(&released), read(here.join("again.json")));
+    let (before, after) = (read_json(&released), read_json(here.join("again.json")));
     for field in ["findings", "notices", "suppressed"] {
         assert_eq!(after[field], before[field]);
     }
@@ -114,7 +110,7 @@ fn the_traces_of_several_ranks_become_one_timeline() {
         clinch_in(here, None, &[&["report", "-o", "all.json"][..], &files].concat()),
         (0, String::new())
     );
-    let events = |file: &str| read(here.join(file))["traceEvents"].as_array().unwrap().clone();
+    let events = |file: &str| read_json(here.join(file))["traceEvents"].as_array().unwrap().clone();
     let all = events("all.json");
     assert_eq!(all.len(), files.iter().map(|file| events(file).len()).sum::<usize>());
 

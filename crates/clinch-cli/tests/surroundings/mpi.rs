@@ -1,21 +1,15 @@
 //! Four ranks of Open MPI, whose reports and traces are merged.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{CASES, CLINCH, tool};
+use crate::support::{CASES, CLINCH, read_json, tool};
 use crate::surrounding::PROGRAMS;
 
 const SETTINGS: &str = "--allow-run-as-root --oversubscribe --bind-to none --timeout 120 -n 4 --mca orte_abort_on_non_zero_status 0 \
                         --mca pml ob1 --mca btl self,tcp --mca mpi_yield_when_idle 1";
-
-fn read(path: impl AsRef<Path>) -> Value {
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-}
 
 #[test]
 fn four_ranks_on_two_hosts_give_one_report_and_one_timeline() {
@@ -52,14 +46,14 @@ fn four_ranks_on_two_hosts_give_one_report_and_one_timeline() {
     let said = each_rank("check --quiet --json bug-%h-%q{OMPI_COMM_WORLD_RANK}.json ./halo");
     assert!(here.join("bug-first-0.json").exists() && here.join("bug-second-3.json").exists(), "{said}");
     assert_eq!(merge("--json all.json bug-*.json").status.code(), Some(1));
-    let findings = &read(here.join("all.json"))["findings"];
+    let findings = &read_json(here.join("all.json"))["findings"];
     let is_the_bug =
         |finding: &Value| finding["rule"] == "host-read-in-flight" && finding["ranks"] == json!([1, 3]);
     assert!(findings.as_array().unwrap().iter().all(is_the_bug), "{findings}");
 
     each_rank("trace --output trace-%p.json ./halo waits");
     assert!(merge("--output all.json trace-*.json").status.success());
-    let trace = read(here.join("all.json"));
+    let trace = read_json(here.join("all.json"));
     let named =
         trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "process_name");
     let names: BTreeSet<_> = named.map(|event| event["args"]["name"].as_str().unwrap()).collect();
