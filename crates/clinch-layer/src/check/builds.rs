@@ -11,7 +11,7 @@ use super::callbacks::{Notify, building};
 use super::{NEXT, with};
 use crate::call;
 use crate::cl::arrays::words;
-use crate::cl::driver::{answer, query, query_bytes};
+use crate::cl::driver::{answer, devices_of, query, query_bytes, query_text};
 use crate::cl::stand_in;
 
 /// Most drivers say which parameters are `const` only if this is among the build options.
@@ -21,11 +21,36 @@ pub fn install(table: &mut Table) {
     stand_in!(table: clBuildProgram clCompileProgram clLinkProgram clGetProgramBuildInfo clGetKernelArgInfo);
 }
 
-/// Has `build` run with [`ARGUMENT_INFO`] added to the program's options, and again without if that is refused.
+/// With that option, the compiler of this vendor cannot build a kernel that has no parameters.
+const NVIDIA: cl_uint = 0x10de;
+
+/// Whether the added option may be why a build gave `status`. It is not where the compiler names a mistake in the source.
+///
+/// # Safety
+/// `program` is the one that was built.
+unsafe fn may_be_to_blame(program: cl_program, status: cl_int) -> bool {
+    // SAFETY: with this status the program is valid, and it keeps its devices alive.
+    let has_mistake = || unsafe {
+        let log = |device| query_text!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_LOG);
+        devices_of(program as usize).into_iter().any(|device| log(device).contains("error:"))
+    };
+    match status {
+        CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE => !has_mistake(),
+        _ => matches!(status, CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS),
+    }
+}
+
+/// Has `build` run with [`ARGUMENT_INFO`] added to the program's options, and again without if it fails for that.
+///
+/// That cannot be done once a callback has heard of the failure. `is_whole` is false if a link is still to come, which
+/// may fail in its place.
+///
+/// # Safety
+/// `program` and `options` are the program's arguments.
 unsafe fn with_added_option(
     program: cl_program,
     options: *const c_char,
-    may_retry: bool,
+    (has_callback, is_whole): (bool, bool),
     build: impl Fn(*const c_char) -> cl_int,
 ) -> cl_int {
     // SAFETY: the options are null or a C string.
@@ -39,12 +64,20 @@ unsafe fn with_added_option(
             })
         })
     };
+    // SAFETY: the program keeps its devices alive.
+    let is_risky = (has_callback || !is_whole)
+        && unsafe {
+            devices_of(program as usize)
+                .into_iter()
+                .any(|device| query!(clGetDeviceInfo(device), CL_DEVICE_VENDOR_ID) == Some(NVIDIA))
+        };
     let more = CString::new([own.to_bytes(), ARGUMENT_INFO.as_bytes()].concat()).ok();
-    if let Some(more) = more.filter(|_| !own.to_string_lossy().contains(ARGUMENT_INFO.trim()))
+    if let Some(more) = more.filter(|_| !is_risky && !own.to_string_lossy().contains(ARGUMENT_INFO.trim()))
         && note(true).flatten().is_some()
     {
         let status = build(more.as_ptr());
-        if !(may_retry && matches!(status, CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS)) {
+        // SAFETY: this is the program that was built.
+        if has_callback || !unsafe { may_be_to_blame(program, status) } {
             return status;
         }
     }
@@ -62,7 +95,7 @@ unsafe extern "system" fn clBuildProgram(
 ) -> cl_int {
     // SAFETY: the arguments are the program's, or stand for them.
     building(notify, data, |notify, data| unsafe {
-        with_added_option(program, options, notify.is_none(), |options| {
+        with_added_option(program, options, (notify.is_some(), true), |options| {
             NEXT.clBuildProgram(program, count, devices, options, notify, data)
         })
     })
@@ -81,7 +114,7 @@ unsafe extern "system" fn clCompileProgram(
 ) -> cl_int {
     // SAFETY: the arguments are the program's, or stand for them.
     building(notify, data, |notify, data| unsafe {
-        with_added_option(program, options, notify.is_none(), |options| {
+        with_added_option(program, options, (notify.is_some(), false), |options| {
             NEXT.clCompileProgram(
                 program,
                 count,
@@ -186,10 +219,7 @@ unsafe fn withholds(program: cl_program, has_no_options: bool, name: cl_kernel_a
     static WITHHELD: Mutex<BTreeMap<(usize, bool), Vec<cl_uint>>> = Mutex::new(BTreeMap::new());
     // SAFETY: the program is live, and the objects that are made here are released here.
     unsafe {
-        let devices = query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES);
-        let Some(device) = devices.first_chunk().copied().map(usize::from_ne_bytes) else {
-            return false;
-        };
+        let Some(&device) = devices_of(program as usize).first() else { return false };
         if let Some(withheld) =
             WITHHELD.lock().ok().and_then(|all| all.get(&(device, has_no_options)).cloned())
         {

@@ -172,3 +172,11 @@ pub unsafe fn answer<T>(answer: &[T], size: usize, value: *mut c_void, used: *mu
     }
     CL_SUCCESS
 }
+
+/// # Safety
+/// The program passed `program` as a program.
+pub unsafe fn devices_of(program: usize) -> Vec<usize> {
+    // SAFETY: by the contract, the driver may be asked about it.
+    let bytes = unsafe { query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES) };
+    bytes.as_chunks().0.iter().copied().map(usize::from_ne_bytes).collect()
+}

@@ -9,7 +9,7 @@ use clinch_model::trial::Code;
 use clinch_sys::*;
 
 use super::copies::zeros;
-use crate::cl::driver::{DRIVER, query, query_bytes};
+use crate::cl::driver::{DRIVER, devices_of, query, query_bytes};
 
 /// A string without the zero that ends it.
 fn text(mut bytes: Vec<u8>) -> Vec<u8> {
@@ -41,7 +41,7 @@ pub unsafe fn remember(signature: &mut Signature, program: usize, given_options:
             .any(|it| given_options.to_lowercase().contains(it));
         signature.has_variables =
             has_variables(&String::from_utf8_lossy(&source)) || (source.is_empty() && is_later_language);
-        for device in words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES)) {
+        for device in devices_of(program) {
             let options =
                 text(query_bytes!(clGetProgramBuildInfo(program, device), CL_PROGRAM_BUILD_OPTIONS));
             // Some drivers count constants too, and some nothing, so their word is taken only where the text is not all.
@@ -91,7 +91,7 @@ pub unsafe fn ways_to_build(
 unsafe fn binary(program: usize, device: usize) -> Option<Vec<u8>> {
     // SAFETY: the program is alive, and each binary gets the room that the driver has asked for.
     unsafe {
-        let devices = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_DEVICES));
+        let devices = devices_of(program);
         let sizes = words(query_bytes!(clGetProgramInfo(program), CL_PROGRAM_BINARY_SIZES));
         let mut binaries = sizes.into_iter().map(zeros).collect::<Option<Vec<_>>>()?;
         let mut places: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
