@@ -6,6 +6,7 @@ use std::{io, ptr, thread};
 
 use clinch_model::{Origin, Site, StackId};
 
+use crate::os::registers::Registers;
 use crate::os::{signals, threads};
 use crate::stack;
 
@@ -28,10 +29,19 @@ struct State {
     /// 0 outside a call of the program.
     number: u64,
     stack: Option<StackId>,
+    /// The frame through which the call came in, or null. Walking from there skips most of the layer's own frames.
+    entry: *const Registers,
 }
 
-const IN_PROGRAM: State =
-    State { inside: false, in_callback: false, in_outer_call: false, name: None, number: 0, stack: None };
+const IN_PROGRAM: State = State {
+    inside: false,
+    in_callback: false,
+    in_outer_call: false,
+    name: None,
+    number: 0,
+    stack: None,
+    entry: ptr::null(),
+};
 
 thread_local! {
     // None has a destructor, so they work while a thread or the process exits.
@@ -48,11 +58,18 @@ fn in_state<T>(state: State, work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `work` as a new call of the program to the function `name`.
-#[inline]
+#[inline(always)]
 pub fn enter<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
     LATEST_NAME.store(ptr::from_ref(name).cast_mut(), Relaxed);
+    let entry = &Registers::current();
     in_state(
-        State { inside: true, name: Some(name), number: CALLS.fetch_add(1, Relaxed) + 1, ..IN_PROGRAM },
+        State {
+            inside: true,
+            name: Some(name),
+            number: CALLS.fetch_add(1, Relaxed) + 1,
+            entry,
+            ..IN_PROGRAM
+        },
         || threads::without_cancellation(work),
     )
 }
@@ -137,10 +154,15 @@ pub fn thread() -> u32 {
 }
 
 /// The program's stack. Within one call it is captured only once.
-#[inline]
+#[inline(never)]
 pub fn stack() -> StackId {
     let state = STATE.get();
-    let stack = state.stack.unwrap_or_else(stack::capture);
+    let stack = state.stack.unwrap_or_else(|| {
+        // SAFETY: the state has this pointer only while that frame, in which the registers lie, is live.
+        unsafe {
+            state.entry.as_ref().map_or_else(stack::capture, |&entry| stack::capture_from(entry, false))
+        }
+    });
     if state.number != 0 {
         STATE.set(State { stack: Some(stack), ..state });
         LATEST_STACK.store(state.number << 32 | u64::from(stack.0), Relaxed);

@@ -9,14 +9,37 @@ use super::modules;
 use super::objects::{self, Object};
 use super::registers::{self, Registers};
 
-const CACHE_BITS: u32 = 14;
 /// A frame that seems larger comes from a register that does not hold what the tables say.
 const LARGEST_FRAME: usize = 1 << 30;
 const WORD: usize = size_of::<usize>();
 
 /// Each slot holds a step and its address mixed with it, so that a torn update reads as a miss.
-static CACHE: [[AtomicU64; 2]; 1 << CACHE_BITS] =
-    [const { [const { AtomicU64::new(0) }; 2] }; 1 << CACHE_BITS];
+struct Cache<const SLOTS: usize>([[AtomicU64; 2]; SLOTS]);
+
+static ALL: Cache<{ 1 << 14 }> = Cache::new();
+/// The frames of a hot loop fit into this one page, where in the other each would need a page of its own.
+static RECENT: Cache<256> = Cache::new();
+
+impl<const SLOTS: usize> Cache<SLOTS> {
+    const fn new() -> Self {
+        Cache([const { [const { AtomicU64::new(0) }; 2] }; SLOTS])
+    }
+
+    #[inline(always)]
+    fn get_or(&self, pc: usize, find: impl FnOnce() -> Step) -> Step {
+        let key = pc as u64;
+        let [mixed, step] =
+            &self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize];
+        let cached = step.load(Relaxed);
+        if mixed.load(Relaxed) ^ cached == key {
+            return Step(cached);
+        }
+        let found = find();
+        mixed.store(key ^ found.0, Relaxed);
+        step.store(found.0, Relaxed);
+        found
+    }
+}
 
 /// Where a frame ends, which is its canonical frame address.
 #[derive(Clone, Copy)]
@@ -101,21 +124,12 @@ impl Step {
 /// The step for the instruction at `pc`.
 #[inline(always)]
 pub fn at(pc: usize) -> Step {
-    let key = pc as u64;
-    let [mixed, step] = &CACHE[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize];
-    let cached = step.load(Relaxed);
-    if mixed.load(Relaxed) ^ cached == key {
-        return Step(cached);
-    }
-    let found = find(pc);
-    mixed.store(key ^ found.0, Relaxed);
-    step.store(found.0, Relaxed);
-    found
+    RECENT.get_or(pc, || ALL.get_or(pc, || find(pc)))
 }
 
 /// Empties the cache, because its addresses may come to hold other code.
 pub fn forget() {
-    for [mixed, step] in CACHE.iter().filter(|[mixed, _]| mixed.load(Relaxed) != 0) {
+    for [mixed, step] in ALL.0.iter().chain(&RECENT.0).filter(|[mixed, _]| mixed.load(Relaxed) != 0) {
         mixed.store(0, Relaxed);
         step.store(0, Relaxed);
     }

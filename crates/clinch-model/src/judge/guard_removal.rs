@@ -93,6 +93,11 @@ impl Judge {
         if gone.iter().any(|guard| guard.watch.closely) {
             self.assign_watchpoints();
         }
+        if !gone.is_empty() {
+            self.loans
+                .iter_mut()
+                .for_each(|loan| loan.is_complete |= self.order.progress(loan.stamp) != Progress::Pending);
+        }
         let mut added = false;
         for mut guard in gone {
             let Cause::Lent { stamp, purpose, .. } = guard.cause else { continue };
@@ -108,9 +113,6 @@ impl Judge {
                 continue;
             }
             let Guard { origin, watch: Watch { region, closely, .. }, .. } = guard;
-            self.loans
-                .iter_mut()
-                .for_each(|loan| loan.is_complete |= self.order.progress(loan.stamp) != Progress::Pending);
             if purpose.writes() && self.order.progress(stamp) == Progress::Polled {
                 self.guard_region(
                     Cause::Polled { stamp, purpose, polled: self.host.call() },
