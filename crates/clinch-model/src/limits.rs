@@ -124,10 +124,15 @@ pub const SURE_VALUES: u32 = 4;
 pub const FIRST_REPEATS: Duration = Duration::from_millis(300);
 /// Beyond that they may take the running time divided by this.
 pub const REPEAT_SHARE: u32 = 8;
-/// A launch that repeats the values too differs only in its data. After this many it gets a quarter of that share alone.
+/// A launch that repeats the values too differs only in its data. After this many it gets a quarter of that share alone,
+/// and so it does at once if that many would not fit into the first allowance.
 pub const FIRST_EQUAL_REPEATS: u32 = 16;
 /// Kinds of launch that are remembered. When there are more, each is tried anew.
 pub const MOST_SHAPES: usize = 1 << 14;
+/// Copies whose memory is kept for later trials: those of a few launches.
+pub const MOST_SPARES: usize = 32;
+/// Their bytes together. The program must not miss that much, and larger launches are tried too seldom to gain.
+pub const MOST_SPARE_BYTES: usize = 64 << 20;
 
 // Waits.
 

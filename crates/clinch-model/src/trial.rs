@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::command::Grid;
+use crate::limits::{MOST_SPARE_BYTES, MOST_SPARES};
 use crate::region::Spans;
 
 /// The environment variable that names the directory with the [`SOCKET`]. It is set only if trials are wanted.
@@ -28,7 +29,7 @@ pub const SECONDS_VARIABLE: &str = "CLINCH_TRIAL_SECONDS";
 /// What a trial process needs in order to find the same drivers and headers as the program.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
-    /// The program's environment.
+    /// The program's environment when it first used OpenCL.
     pub environment: Vec<(OsString, OsString)>,
     /// The file of its OpenCL loader.
     pub loader: OsString,
@@ -82,6 +83,8 @@ pub enum Reply {
     Tried { verdict: Verdict, ends: bool },
     /// The kernel crashed on a block that was not aligned. The process ends, and another may try it aligned.
     NeedsAlignment,
+    /// The kernel crashed, and nothing tells where. The process ends.
+    Crashed,
     /// The driver finds the sizes of the launch invalid.
     Refused,
     /// Nothing was learnt. The `reason` completes "the kernel was not tried, because ...".
@@ -93,7 +96,10 @@ impl Reply {
     pub fn is_last(&self) -> bool {
         matches!(
             self,
-            Reply::Tried { ends: true, .. } | Reply::Failed { ends: true, .. } | Reply::NeedsAlignment
+            Reply::Tried { ends: true, .. }
+                | Reply::Failed { ends: true, .. }
+                | Reply::NeedsAlignment
+                | Reply::Crashed
         )
     }
 }
@@ -214,6 +220,27 @@ pub struct Influence {
     pub copied: Spans,
     /// Those that were computed from it.
     pub computed: Spans,
+}
+
+/// Memory for the bytes of blocks, which is used again, since page faults take longer than the copying itself.
+pub struct Spares(Vec<Vec<u8>>);
+
+impl Spares {
+    /// One with nothing in it.
+    pub const EMPTY: Spares = Spares(Vec::new());
+
+    /// A vector of this length, with any contents.
+    pub fn take(&mut self, length: usize) -> Option<Vec<u8>> {
+        Some(self.0.remove(self.0.iter().rposition(|bytes| bytes.len() == length)?))
+    }
+
+    /// Keeps these, and forgets the oldest beyond [`MOST_SPARES`] or [`MOST_SPARE_BYTES`].
+    pub fn keep(&mut self, used: Vec<Vec<u8>>) {
+        self.0.extend(used.into_iter().filter(|bytes| bytes.len() <= MOST_SPARE_BYTES));
+        while self.0.len() > MOST_SPARES || self.0.iter().map(Vec::len).sum::<usize>() > MOST_SPARE_BYTES {
+            self.0.remove(0);
+        }
+    }
 }
 
 /// A message as it is sent: its length, and then its bytes.

@@ -10,6 +10,7 @@
 //! | `run` | Runs a kernel once, on fresh copies |
 //! | `device`, `binding` | A device with its programs, and the ways to give it a block |
 //! | `pages` | A block between inaccessible pages, and the handler of their faults |
+//! | `reservation` | The addresses for a block, which are used again |
 //! | `deadline` | Ends the process if it gets stuck |
 //! | `cl` | The calls to OpenCL |
 
@@ -22,6 +23,7 @@ mod deadline;
 mod device;
 mod limits;
 mod pages;
+mod reservation;
 mod run;
 mod serve;
 mod trial;

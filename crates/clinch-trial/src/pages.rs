@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::{mem, slice};
 
 use clinch_model::region::Span;
-use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
+use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE};
 
 use crate::cl::Result;
 use crate::compare::is_all;
-use crate::limits::{FIRST_ADDRESS, MOST_FAULTS, OPENED, REACH};
+use crate::limits::{MOST_FAULTS, OPENED, REACH};
+use crate::reservation::Reservation;
 
 /// The blocks of the kernel that is running, or null.
 static WATCHED: AtomicPtr<Vec<*const Pages>> = AtomicPtr::new(null_mut());
@@ -39,6 +40,9 @@ pub fn zeros(count: usize) -> Vec<u8> {
 
 /// The bytes of a block, with junk around them.
 pub struct Pages {
+    /// `None` only while this is dropped.
+    reservation: Option<Reservation>,
+    /// All its addresses.
     reserved: Span,
     /// The pages that are accessible from the start.
     open: Span,
@@ -55,19 +59,14 @@ impl Pages {
     /// A copy of `bytes` with `before` bytes of junk in front of it and at least `after` behind it, up to the end of a page.
     /// Beyond those the margins are inaccessible, and wide if the kernel is to work on these very pages.
     pub fn new(bytes: &[u8], [before, after]: [usize; 2], junk: [u8; 2], is_in_place: bool) -> Result<Pages> {
-        static NEXT: AtomicUsize = AtomicUsize::new(0);
         let length = (before + bytes.len() + after).next_multiple_of(page_size());
-        let reach = if is_in_place { REACH } else { 0 };
-        // If the place is still taken, the system chooses another.
-        let wanted = FIRST_ADDRESS + NEXT.fetch_add(1, SeqCst) % 128 * 3 * REACH;
-        let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping disturbs nothing.
-        let start = unsafe { libc::mmap(wanted as _, length + 2 * reach, PROT_NONE, flags, -1, 0) };
         let no_room = || "there is no room for the copies of its memory".to_owned();
-        let start = Some(start as usize).filter(|_| start != MAP_FAILED).ok_or_else(no_room)?;
-        let open = start + reach..start + reach + length;
+        let reservation =
+            Reservation::new(length, if is_in_place { REACH } else { 0 }).ok_or_else(no_room)?;
+        let open = reservation.middle.clone();
         let pages = Pages {
-            reserved: start..open.end + reach,
+            reserved: reservation.all.clone(),
+            reservation: Some(reservation),
             block: open.start + before..open.start + before + bytes.len(),
             open,
             junk,
@@ -77,10 +76,7 @@ impl Pages {
         };
         pages.allow(PROT_READ | PROT_WRITE).then_some(()).ok_or_else(no_room)?;
         // SAFETY: the pages are this value's alone, and have just been made accessible.
-        let all = unsafe {
-            libc::madvise(pages.open.start as _, length, libc::MADV_HUGEPAGE);
-            slice::from_raw_parts_mut(pages.open.start as *mut u8, length)
-        };
+        let all = unsafe { slice::from_raw_parts_mut(pages.open.start as *mut u8, length) };
         all[..before].fill(junk[0]);
         all[before..][..bytes.len()].copy_from_slice(bytes);
         all[before + bytes.len()..].fill(junk[1]);
@@ -205,8 +201,12 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: the pages are this value's alone.
-        unsafe { libc::munmap(self.reserved.start as _, self.reserved.len()) };
+        // A fault has made a part of a margin accessible.
+        self.reservation
+            .take()
+            .filter(|_| self.faults().next().is_none())
+            .into_iter()
+            .for_each(Reservation::recycle);
     }
 }
 

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use clinch_model::trial::{Code, DeviceName, Launch, Reply, Request, decode, encode};
+use clinch_model::trial::{Code, DeviceName, Launch, Reply, Request, Spares, decode, encode};
 
 use crate::cl::{self, Result};
 use crate::device::Device;
@@ -21,6 +21,7 @@ struct Server {
     limit: Duration,
     devices: HashMap<DeviceName, Device>,
     chosen: Option<DeviceName>,
+    spares: Spares,
 }
 
 /// Serves the process at the other end of `stream` until it hangs up, and then ends this one.
@@ -28,7 +29,8 @@ struct Server {
 /// `loader` and `may_protect` are those of its [`Hello`](clinch_model::trial::Hello). `limit` is how long a kernel may run.
 pub fn serve(mut stream: UnixStream, loader: &OsStr, may_protect: bool, limit: Option<Duration>) -> ! {
     let (loaded, limit) = (cl::load(loader), limit.unwrap_or(LONGEST_RUN));
-    let mut server = Server { loaded, may_protect, limit, devices: HashMap::new(), chosen: None };
+    let mut server =
+        Server { loaded, may_protect, limit, devices: HashMap::new(), chosen: None, spares: Spares::EMPTY };
     while let Ok(reply) = server.answer(&mut stream) {
         if stream.write_all(&encode(&reply)).is_err() || reply.is_last() {
             break;
@@ -46,10 +48,12 @@ impl Server {
         let reply = match request {
             Request::Choose { device, build, code } => self.choose(device, build, code.as_ref()),
             Request::Try(launch) => {
-                let mut contents: Vec<_> =
-                    launch.blocks.iter().map(|block| pages::zeros(block.size)).collect();
+                let mut room = |size| self.spares.take(size).unwrap_or_else(|| pages::zeros(size));
+                let mut contents: Vec<_> = launch.blocks.iter().map(|block| room(block.size)).collect();
                 contents.iter_mut().try_for_each(|bytes| stream.read_exact(bytes))?;
-                self.try_launch(&launch, &contents)
+                let reply = self.try_launch(&launch, &contents);
+                self.spares.keep(contents);
+                reply
             }
         };
         Ok(reply.unwrap_or_else(|reason| Reply::Failed { reason, ends: false }))

@@ -40,9 +40,17 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let has_gap = blocks.iter().any(|block| runner.margins(block, Placement::End)[0] > 0);
     let needs_both = has_junk || !saw_reads || runner.launch.needs_alignment || has_gap;
 
-    let low = needs_both.then(|| trial.run(&trial.all(LOW_JUNK), Placement::Start)).transpose()?;
+    // High junk is the kind that misleads a kernel. Where reads of the margins are not seen, the margins get it in the first
+    // run and the blocks in the second, so that a crash in the second is due to the blocks.
+    let junk = |inside, opposite| {
+        vec![
+            Junk { margins: [if saw_reads { inside } else { opposite }; 2], inside: Some(inside) };
+            blocks.len()
+        ]
+    };
+    let low = needs_both.then(|| trial.run(&junk(LOW_JUNK, HIGH_JUNK), Placement::Start)).transpose()?;
     let high =
-        trial.broken.is_none().then(|| trial.run(&trial.all(HIGH_JUNK), Placement::End)).transpose()?;
+        trial.broken.is_none().then(|| trial.run(&junk(HIGH_JUNK, LOW_JUNK), Placement::End)).transpose()?;
     let is_misaligned = |block| !runner.margins(block, Placement::End)[0].is_multiple_of(ALIGNMENT);
     if high.as_ref().is_some_and(|high| high.ending == Ending::Crashed) && blocks.iter().any(is_misaligned) {
         return Ok(Reply::NeedsAlignment);
@@ -51,10 +59,7 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let is_misled =
         has_junk && low.as_ref().is_some_and(stays_inside) && !high.as_ref().is_some_and(stays_inside);
     if is_misled && trial.broken.is_some() {
-        // Where reads of the margins are not seen, their junk may be to blame as well.
-        if saw_reads {
-            trial.blame_junk();
-        }
+        trial.blame_junk();
     } else {
         low.iter().chain(&high).for_each(|run| trial.note_overruns(run));
     }
@@ -88,8 +93,7 @@ impl Trial<'_> {
                     limit
                 )
             }
-            Some(_) => "it crashed on the copies, as it would if it follows pointers that it finds in memory"
-                .to_owned(),
+            Some(_) => return Reply::Crashed,
             None => {
                 // Past an accessible margin, a kernel on a CPU overwrites this process's own memory.
                 let ends = broken.is_some() || (!verdict.saw_reads && !verdict.overruns.is_empty());
@@ -162,15 +166,25 @@ impl Trial<'_> {
                 true => Spans::default(),
                 false => changed(before, &block.junked, HIGH_JUNK, after, block.grain),
             };
-            let still_junk =
-                low.map(|low| holding_junk(low.pages(index).bytes(), after, block.junked.as_slice()));
+            let still_junk = low.map(|low| match saw_stores && !was_written {
+                true => block.junked.clone(),
+                false => holding_junk(low.pages(index).bytes(), after, block.junked.as_slice()),
+            });
             let wrote = (!changed.is_empty()).then_some(true).or(saw_stores.then_some(was_written));
             self.verdict.blocks.push(Outcome { wrote, changed, still_junk: still_junk.unwrap_or_default() });
         }
     }
 
+    /// Whether a run certainly stored nothing to a block, which then need not be read.
+    fn is_untouched(&self, block: usize, run: &Run) -> bool {
+        self.runner.is_in_place(&self.runner.launch.blocks[block]) && !run.pages(block).was_written()
+    }
+
     /// Whether two runs left a block different, apart from junk that is still where it was put.
     fn differs(&self, block: usize, low: &Run, high: &Run) -> bool {
+        if self.is_untouched(block, low) && self.is_untouched(block, high) {
+            return false;
+        }
         let (low, high) = (low.pages(block).bytes(), high.pages(block).bytes());
         let kept = Spans::from(0..low.len()).without(&self.runner.launch.blocks[block].junked);
         kept.as_slice().iter().any(|span| low[span.clone()] != high[span.clone()])
@@ -235,7 +249,8 @@ impl Trial<'_> {
     }
 
     fn fingerprints(&self, run: &Run) -> Vec<u64> {
-        (0..self.runner.launch.blocks.len()).map(|block| xxh3_64(run.pages(block).bytes())).collect()
+        let of = |block| if self.is_untouched(block, run) { 0 } else { xxh3_64(run.pages(block).bytes()) };
+        (0..self.runner.launch.blocks.len()).map(of).collect()
     }
 
     /// Runs again with this junk, and takes each block that does not come out as `expected` off the `steady` ones.

@@ -22,14 +22,21 @@ unsafe extern "system" fn clCreateSubBuffer(
     region: *const c_void,
     status: *mut cl_int,
 ) -> cl_mem {
-    // SAFETY: the arguments are the program's, and `status` is never null. With these two codes the buffer is valid.
+    // SAFETY: the arguments are the program's, and `status` is never null. With these codes the buffer is valid.
     unsafe {
         let made = NEXT.clCreateSubBuffer(buffer, flags, kind, region, status);
-        if matches!(*status, CL_MISALIGNED_SUB_BUFFER_OFFSET | CL_INVALID_VALUE)
+        if matches!(*status, CL_SUCCESS | CL_MISALIGNED_SUB_BUFFER_OFFSET | CL_INVALID_VALUE)
             && kind == CL_BUFFER_CREATE_TYPE_REGION
             && !region.is_null()
         {
-            explain(bad_region(buffer, region.cast::<cl_buffer_region>().read_unaligned(), *status));
+            let region = region.cast::<cl_buffer_region>().read_unaligned();
+            match *status {
+                CL_SUCCESS => misaligned(buffer, region.origin).into_iter().for_each(|why| {
+                    tell(|judge| judge.should_have_failed(CL_MISALIGNED_SUB_BUFFER_OFFSET, why));
+                }),
+                CL_INVALID_VALUE => explain(too_large(buffer, region)),
+                _ => explain(misaligned(buffer, region.origin)),
+            }
         }
         made
     }
@@ -37,25 +44,26 @@ unsafe extern "system" fn clCreateSubBuffer(
 
 /// # Safety
 /// `buffer` is alive.
-unsafe fn bad_region(
-    buffer: cl_mem,
-    cl_buffer_region { origin, size }: cl_buffer_region,
-    status: cl_int,
-) -> Option<String> {
+unsafe fn too_large(buffer: cl_mem, cl_buffer_region { origin, size }: cl_buffer_region) -> Option<String> {
+    // SAFETY: the buffer is alive.
+    let has: usize = unsafe { query!(clGetMemObjectInfo(buffer), CL_MEM_SIZE) }?;
+    (origin.saturating_add(size) > has)
+        .then(|| format!("{size} bytes from the origin {origin} do not fit into a buffer of {has}"))
+}
+
+/// # Safety
+/// `buffer` is alive.
+unsafe fn misaligned(buffer: cl_mem, origin: usize) -> Option<String> {
     // SAFETY: the buffer is alive, and keeps its context and the devices alive.
     unsafe {
-        if status == CL_INVALID_VALUE {
-            let has: usize = query!(clGetMemObjectInfo(buffer), CL_MEM_SIZE)?;
-            return (origin.saturating_add(size) > has)
-                .then(|| format!("{size} bytes from the origin {origin} do not fit into a buffer of {has}"));
-        }
         let context: usize = query!(clGetMemObjectInfo(buffer), CL_MEM_CONTEXT)?;
         let devices = query_bytes!(clGetContextInfo(context), CL_CONTEXT_DEVICES);
         let bits = |device: &[u8; _]| -> Option<cl_uint> {
             query!(clGetDeviceInfo(usize::from_ne_bytes(*device)), CL_DEVICE_MEM_BASE_ADDR_ALIGN)
         };
-        let alignment = devices.as_chunks().0.iter().filter_map(bits).min()? / 8;
-        Some(format!("the origin {origin} is not a multiple of this device's {alignment}"))
+        let alignment = devices.as_chunks().0.iter().filter_map(bits).min()? as usize / 8;
+        (origin.checked_rem(alignment)? != 0)
+            .then(|| format!("the origin {origin} is not a multiple of this device's {alignment}"))
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use clinch_model::command::{Command, Work};
 use clinch_model::judge::{Judge, Plan};
-use clinch_model::trial::Verdict;
 use clinch_sys::*;
 
 use super::commands::complete;
@@ -14,7 +13,8 @@ use super::limits::{LONGEST_WAIT_FOR_TRIAL, QUARTERS_OF_DEVICE};
 use super::{tell, with};
 use crate::cl::driver::{QueueFacts, is_cpu, query};
 use crate::os;
-use crate::trial::{DIRECTORY, Failure, connection, copies};
+use crate::trial::connection::{self, Tried};
+use crate::trial::{DIRECTORY, Failure, copies};
 
 static ARE_ON: AtomicBool = AtomicBool::new(false);
 /// The bytes that the program may still allocate before the trial process must give up its share of the device.
@@ -68,7 +68,8 @@ pub unsafe fn before(command: &Command) {
     };
     // SAFETY: the judge plans a trial only if the queue, the kernel and all that it names are alive.
     match os::catch(|| os::keeping_errno(|| unsafe { conduct(command, kernel, &mut plan) })) {
-        Some(Ok(verdict)) => tell(|judge| judge.tried(&plan, &verdict)),
+        Some(Ok(Tried::Ran(verdict))) => tell(|judge| judge.tried(&plan, &verdict)),
+        Some(Ok(Tried::Crashed)) => tell(|judge| judge.trial_crashed(&plan)),
         Some(Err(Failure { reason, will_repeat })) => {
             tell(|judge| judge.trial_failed(&plan, reason.as_deref(), will_repeat))
         }
@@ -78,7 +79,7 @@ pub unsafe fn before(command: &Command) {
 
 /// # Safety
 /// The objects of `command` and `plan` are alive.
-unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<Verdict, Failure> {
+unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<Tried, Failure> {
     // SAFETY: the objects are alive, and the queue keeps its device alive.
     unsafe {
         let queue = QueueFacts::of(command.queue).ok_or(Failure { reason: None, will_repeat: false })?;
@@ -97,7 +98,9 @@ unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<V
                 complete(command.queue as _, event, LONGEST_WAIT_FOR_TRIAL)
             })?;
             tell(|judge| judge.trial_begins(plan));
-            if let Some(verdict) = connection::try_launch(queue.device, kernel, plan, contents)? {
+            let tried = connection::try_launch(queue.device, kernel, plan, &contents);
+            copies::recycle(contents);
+            if let Some(verdict) = tried? {
                 return Ok(verdict);
             }
         }

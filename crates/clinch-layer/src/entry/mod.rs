@@ -19,7 +19,7 @@ mod modes;
 mod old_extensions;
 
 use crate::os::{self, Hooks, process::at_load};
-use crate::{call, channel, crash, exit};
+use crate::{call, channel, crash, exit, trial};
 
 fn loaded() {
     channel::locate();
@@ -31,4 +31,5 @@ at_load!(loaded);
 fn wake() {
     os::wake(Hooks { by_program: call::by_program, calls: call::total, crashed: crash::report });
     channel::open();
+    trial::remember_environment();
 }

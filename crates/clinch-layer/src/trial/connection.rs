@@ -1,16 +1,16 @@
 //! The conversation with the trial process.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use std::{env, io};
 
 use clinch_model::judge::{Plan, Signature};
 use clinch_model::trial::{DeviceName, Hello, Reply, Request, SOCKET, Verdict, decode, encode};
 use clinch_sys::*;
 
-use super::{DIRECTORY, Failure, code};
+use super::{DIRECTORY, ENVIRONMENT, Failure, code};
 use crate::cl::driver::{DRIVER, query, query_text};
 use crate::os::objects;
 use crate::os::socket::Socket;
@@ -32,6 +32,11 @@ pub fn close() {
     }
 }
 
+pub enum Tried {
+    Ran(Verdict),
+    Crashed,
+}
+
 /// `None` if the launch is to be tried once more, in another way.
 ///
 /// # Safety
@@ -40,15 +45,16 @@ pub unsafe fn try_launch(
     device: usize,
     kernel: usize,
     plan: &mut Plan,
-    contents: Vec<Vec<u8>>,
-) -> Result<Option<Verdict>, Failure> {
+    contents: &[Vec<u8>],
+) -> Result<Option<Tried>, Failure> {
     let mut connection = CONNECTION.lock().map_err(|_| Failure::for_good("clinch has failed"))?;
     let identity = (plan.signature.build, plan.launch.kernel.clone());
     plan.launch.needs_alignment = connection.need_alignment.contains(&identity);
     // SAFETY: the objects are alive.
     unsafe { connection.choose(device, kernel, &plan.signature) }?;
     match connection.ask(&Request::Try(plan.launch.clone()), contents)? {
-        Reply::Tried { verdict, .. } => Ok(Some(verdict)),
+        Reply::Tried { verdict, .. } => Ok(Some(Tried::Ran(verdict))),
+        Reply::Crashed => Ok(Some(Tried::Crashed)),
         Reply::NeedsAlignment if !plan.launch.needs_alignment => {
             connection.need_alignment.push(identity);
             Ok(None)
@@ -69,14 +75,14 @@ fn failure(reply: Reply) -> Failure {
 
 impl Connection {
     /// Sends a request, with the bytes that follow it, and waits for the reply.
-    fn ask(&mut self, request: &Request, contents: Vec<Vec<u8>>) -> Result<Reply, Failure> {
+    fn ask(&mut self, request: &Request, contents: &[Vec<u8>]) -> Result<Reply, Failure> {
         let mut socket = match self.socket.take().filter(Socket::is_open) {
             Some(socket) => socket,
             None => connect().map_err(|error| {
                 Failure::for_good(format!("no process could be started for its trial: {error}"))
             })?,
         };
-        let sent = [encode(request)].into_iter().chain(contents).try_for_each(|bytes| socket.send(&bytes));
+        let sent = [encode(request)].iter().chain(contents).try_for_each(|bytes| socket.send(bytes));
         let reply: Reply = sent
             .and_then(|()| decode(&mut socket))
             .map_err(|_| Failure::for_good("the process for its trial died"))?;
@@ -96,9 +102,8 @@ impl Connection {
         // SAFETY: the objects are alive, and the kernel keeps its program alive.
         unsafe {
             let name = name_of(device).ok_or(Failure::for_good("its device has no name"))?;
-            let mut ask = |code| {
-                self.ask(&Request::Choose { device: name.clone(), build: signature.build, code }, Vec::new())
-            };
+            let mut ask =
+                |code| self.ask(&Request::Choose { device: name.clone(), build: signature.build, code }, &[]);
             let mut reply = ask(None)?;
             if matches!(reply, Reply::NeedsCode) {
                 for code in code::ways_to_build(kernel, device, signature) {
@@ -120,7 +125,7 @@ fn connect() -> io::Result<Socket> {
     });
     let loader = own_loader.unwrap_or(OsString::from("libOpenCL.so.1"));
     socket.send(&encode(&Hello {
-        environment: env::vars_os().collect(),
+        environment: ENVIRONMENT.get().cloned().unwrap_or_default(),
         loader,
         may_protect: methods::is_wanted(Method::Pages),
     }))?;

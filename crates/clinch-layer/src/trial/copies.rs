@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use clinch_model::command::Command;
 use clinch_model::judge::{Completion, Plan, Source};
-use clinch_model::trial::{Argument, Form};
+use clinch_model::trial::{Argument, Form, Spares};
 use clinch_sys::*;
 
 use super::Failure;
@@ -15,6 +15,8 @@ use crate::os::memory;
 
 /// Copies that were given up. The driver may still write them, until their events have ended.
 static ABANDONED: Mutex<Vec<(usize, Vec<u8>)>> = Mutex::new(Vec::new());
+
+static SPARES: Mutex<Spares> = Mutex::new(Spares::EMPTY);
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -46,8 +48,10 @@ pub unsafe fn take(
                 block.form = image_form(image, layout.size)
                     .ok_or(Failure::for_good("it has an image over a buffer"))?;
             }
-            let mut bytes =
-                zeros(block.size).ok_or(Failure::once("there is no room for copies of its memory"))?;
+            let spare = SPARES.lock().ok().and_then(|mut spares| spares.take(block.size));
+            let mut bytes = spare
+                .or_else(|| zeros(block.size))
+                .ok_or(Failure::once("there is no room for copies of its memory"))?;
             let event =
                 Reader { queue: command.queue as _, facts: queue, waits: WaitList::of(command.waits) }
                     .read(source, &mut bytes)?;
@@ -71,6 +75,13 @@ pub unsafe fn take(
             ));
         }
         Ok(contents)
+    }
+}
+
+/// Takes back what [`take`] gave.
+pub fn recycle(contents: Vec<Vec<u8>>) {
+    if let Ok(mut spares) = SPARES.lock() {
+        spares.keep(contents);
     }
 }
 

@@ -4,6 +4,7 @@ pub mod code;
 pub mod connection;
 pub mod copies;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -13,6 +14,17 @@ use crate::os::process;
 
 /// Where the `clinch` program listens. It is read before the program can clear its environment.
 pub static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
+
+/// The environment in which the program's loader found its drivers.
+static ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
+
+/// Call this before the loader starts. The program may change its variables later, and NVIDIA's loader cuts
+/// `OCL_ICD_FILENAMES` short as it reads it.
+pub fn remember_environment() {
+    if DIRECTORY.get().is_some() && ENVIRONMENT.get().is_none() {
+        let _ = ENVIRONMENT.set(std::env::vars_os().collect());
+    }
+}
 
 /// Why a launch was not tried.
 pub struct Failure {

@@ -148,12 +148,25 @@ impl Judge {
 
     /// The current call fails with `code`.
     pub fn failed(&mut self, code: cl_int) {
+        self.confirm_crash(code);
         if self.last_reported != self.host.call_without_stack().number
             && !is_an_answer(self.host.call().call, code)
         {
             let finding = self.failure(code);
+            let finding = self.failed_after_fork(code).unwrap_or(finding);
             self.report(finding);
         }
+    }
+
+    /// The driver has accepted the current call, for which the specification gives `code`.
+    pub fn should_have_failed(&mut self, code: cl_int, why: String) {
+        let (origin, name) = (self.host.call(), status_name(code).unwrap_or("an error"));
+        let message = format!("`{}` should fail with `{name}`, though this driver accepts it", origin.call);
+        let finding = Finding::new(Rule::ApiError, Severity::Warning, message)
+            .site(origin.site("called", "other drivers refuse this"))
+            .why(why)
+            .fix("correct that, and check the status of the call");
+        self.report(finding);
     }
 
     /// A buffer of no bytes is a mistake, where one that is too large is an answer.

@@ -58,6 +58,8 @@ pub struct Trials {
     shapes: FxHashMap<u64, Shape>,
     /// The kernels, by build and name, whose trials have failed in a way that would only repeat.
     hopeless: Vec<(u64, String)>,
+    /// The finding about the latest kernel that crashed in a trial, should the program's own launch fail too.
+    pub(super) crash: Option<Finding>,
     spent_on_repeats: Duration,
     /// For each launch that is about to begin, by its call's number: what is known of it.
     upcoming: FxHashMap<u64, Arc<[Seen]>>,
@@ -270,8 +272,9 @@ impl Judge {
         let trials = self.trials.as_mut()?;
         let Some(shape) = trials.shapes.get(&plan.shape) else { return Some(plan) };
         let (is_equal, share) = (shape.values == plan.values, plan.began / REPEAT_SHARE);
-        let allowance =
-            if is_equal && shape.trials >= FIRST_EQUAL_REPEATS { share / 4 } else { FIRST_REPEATS + share };
+        let has_had_enough =
+            shape.trials >= FIRST_EQUAL_REPEATS || shape.cost * FIRST_EQUAL_REPEATS > FIRST_REPEATS;
+        let allowance = if is_equal && has_had_enough { share / 4 } else { FIRST_REPEATS + share };
         if !is_equal && shape.trials < SURE_VALUES {
             return Some(plan);
         } else if trials.spent_on_repeats + shape.cost < allowance {

@@ -1,5 +1,7 @@
 //! The rule `use-after-fork`: a child calls OpenCL, though it has only the forking thread of its parent's driver.
 
+use clinch_sys::{cl_int, status_name};
+
 use super::Judge;
 use crate::{Finding, Origin, Record, Rule, Severity};
 
@@ -42,6 +44,14 @@ impl Judge {
             }
             fork => fork.as_ref().is_some_and(|fork| fork.first.is_none()),
         }
+    }
+
+    /// The finding, if this is such a child and the current call fails before any has needed the driver. NVIDIA's
+    /// refuses even a query there.
+    pub(super) fn failed_after_fork(&mut self, code: cl_int) -> Option<Finding> {
+        let (fork, name) =
+            (self.fork.take_if(|fork| fork.first.is_none())?, status_name(code).unwrap_or("an error"));
+        Some(fork.finding(self.host.call()).why(format!("here the child's call fails with `{name}`")))
     }
 
     /// The current call blocks, which is where such a child usually hangs.

@@ -5,6 +5,7 @@ use clinch_model::history::Effect;
 use clinch_model::judge::Plan;
 use clinch_model::region::{Region, Span, Spans};
 use clinch_model::trial::{Argument, Dependence, Influence, Outcome, Verdict};
+use clinch_sys::{CL_MAP_FAILURE, CL_OUT_OF_RESOURCES};
 
 use crate::program::{NOTHING, Program, SIZE, at, copy, fill, launch, whole};
 
@@ -23,12 +24,17 @@ impl Program {
         buffer
     }
 
-    /// Launches a new kernel on a buffer, with the verdict that `answer` gives for the plan.
-    fn launch_tried(&mut self, queue: usize, buffer: usize, answer: impl FnOnce(&Plan) -> Verdict) {
-        let (kernel, mut slot) = (self.kernel_on(Effect::MayWrite, buffer), None);
+    fn plan_launch(&mut self, queue: usize, buffer: usize) -> (Command<'static>, Plan) {
+        let kernel = self.kernel_on(Effect::MayWrite, buffer);
         self.judge.value_set(kernel, 0, Some(Argument::Bytes(buffer.to_ne_bytes().into())));
         let command = Command { queue, waits: &[], blocking: false, work: launch(kernel) };
         let plan = self.call("clEnqueueNDRangeKernel").plan_trial(&command).expect("a new kernel is tried");
+        (command, plan)
+    }
+
+    /// Launches a new kernel on a buffer, with the verdict that `answer` gives for the plan.
+    fn launch_tried(&mut self, queue: usize, buffer: usize, answer: impl FnOnce(&Plan) -> Verdict) {
+        let ((command, plan), mut slot) = (self.plan_launch(queue, buffer), None);
         self.judge.tried(&plan, &answer(&plan));
         self.judge.begin(&command, &mut slot);
         self.judge.accepted(slot.as_mut().unwrap(), command.work, None, (0, [0; 2]));
@@ -87,6 +93,20 @@ fn a_result_of_unset_padding_counts_only_once_it_is_fetched() {
     assert_eq!(program.findings(), NOTHING);
     program.enqueue(queue, copy(whole(buffer), at(host)), &[]);
     assert_eq!(program.findings(), ["warning uninitialized-read"]);
+}
+
+#[test]
+fn a_crash_on_the_copies_counts_only_if_the_device_then_fails() {
+    for (code, expected) in
+        [(CL_MAP_FAILURE, &NOTHING[..]), (CL_OUT_OF_RESOURCES, &["warning kernel-out-of-bounds"])]
+    {
+        let mut program = with_trials();
+        let (queue, buffer) = (program.queue(true), program.buffer(None));
+        let (_, plan) = program.plan_launch(queue, buffer);
+        program.judge.trial_crashed(&plan);
+        program.call("clEnqueueMapBuffer").failed(code);
+        assert_eq!(program.findings(), expected);
+    }
 }
 
 #[test]
