@@ -84,17 +84,18 @@ impl<'a> Opening<'a> {
             Some((_, mapping)) => mapping.address().cast(),
             None => self.start.0.cast(),
         };
+        // Some drivers would map this to an aligned copy, but the program would then fail on the others.
+        if let Some((_, mapping)) = &self.unmapper.0
+            && !mapping.offset.is_multiple_of(align_of::<T>())
+        {
+            return Err(Error::invalid(format!(
+                "a range that starts at byte {} cannot be mapped as elements that are aligned to {} bytes; start it \
+                 at a multiple of that, or download it",
+                mapping.offset,
+                align_of::<T>()
+            )));
+        }
         if !start.is_aligned() {
-            if let Some((_, mapping)) = &self.unmapper.0
-                && !mapping.offset.is_multiple_of(align_of::<T>())
-            {
-                return Err(Error::invalid(format!(
-                    "a range that starts at byte {} cannot be mapped as elements that are aligned to {} bytes; start it \
-                     at a multiple of that, or download it",
-                    mapping.offset,
-                    align_of::<T>()
-                )));
-            }
             return Err(Error::unsupported(format!("mappings aligned to {} bytes", align_of::<T>())));
         }
         let (start, len) = (Handle(start.cast()), self.bytes / size_of::<T>());
