@@ -23,6 +23,8 @@ pub(crate) struct Queue {
     reference: Reference,
     /// Those of the commands since the last event. The next event takes them over.
     leases: Mutex<Vec<Lease>>,
+    /// Held throughout [`run`](Self::run).
+    running: Mutex<()>,
     program_copy: OnceLock<CopyNumber>,
     /// A driver may abort the commands of a context that is released first.
     pub(super) context: Arc<Context>,
@@ -57,6 +59,7 @@ impl Queue {
         Ok(Self {
             reference: Reference { api, raw: Handle(raw) },
             leases: Mutex::default(),
+            running: Mutex::default(),
             program_copy: OnceLock::new(),
             context: context.clone(),
         })
@@ -178,7 +181,16 @@ impl Queue {
         unsafe { call!(self.context.api(), clFlush(self.raw())) }
     }
 
-    pub(crate) fn finish(&self) -> Result<()> {
+    /// Enqueues a command and waits for it. The outer error is a refusal, after which nothing has run.
+    ///
+    /// Threads take turns. If several migrate and finish on one queue at once, NVIDIA's driver later hangs in releasing
+    /// the context.
+    pub(crate) fn run(&self, operation: &Operation) -> Result<Result<()>> {
+        let _turn = self.running.lock();
+        self.enqueue(operation, &[]).map(|()| self.finish())
+    }
+
+    fn finish(&self) -> Result<()> {
         let _ended_afterwards = mem::take(&mut *self.leases.lock());
         self.finish_commands()
     }

@@ -98,7 +98,7 @@ impl PinnedPool {
     fn unmap(&self, mapped: &Mapped) {
         let unmap =
             Operation::Unmap { memory: mapped.memory.clone(), address: Arc::new(mapped.address.into()) };
-        let _ = self.queue.enqueue(&unmap, &[]).and_then(|()| self.queue.finish());
+        let _ = self.queue.run(&unmap);
     }
 
     pub(crate) fn trim_to(&self, limit: usize) {
@@ -141,9 +141,9 @@ impl Drop for PinnedBlock {
         }
         let mut state = self.pool.state.lock();
         self.mapped.take().into_iter().for_each(|mapped| state.shelves.put(self.size, mapped));
-        let limit = state.limit;
+        let exceeded = Some(state.limit).filter(|limit| state.shelves.bytes() > *limit);
         drop(state);
-        self.pool.trim_to(limit);
+        exceeded.into_iter().for_each(|limit| self.pool.trim_to(limit));
     }
 }
 

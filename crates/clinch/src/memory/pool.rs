@@ -213,10 +213,11 @@ impl Pool {
     /// no sub-buffer is the first to be used, after which NVIDIA's driver can lose what that wrote.
     pub(crate) fn commit(&self, memory: &Arc<Memory>, keep_contents: bool) -> Result<()> {
         let Some(queue) = &self.commit_queue else { return Ok(()) };
-        queue.enqueue(&Operation::Commit { memory: memory.clone(), keep_contents }, &[])?;
-        queue.finish().inspect_err(|error| match error {
-            Error::DeviceFull { .. } => {}
-            _ => self.ledger.lose(error.clone()),
+        queue.run(&Operation::Commit { memory: memory.clone(), keep_contents })?.inspect_err(|error| {
+            match error {
+                Error::DeviceFull { .. } => {}
+                _ => self.ledger.lose(error.clone()),
+            }
         })
     }
 }

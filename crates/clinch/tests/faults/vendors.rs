@@ -11,6 +11,7 @@ use std::{
     ffi::{CStr, CString},
     ptr, slice,
     sync::{LazyLock, Mutex, MutexGuard},
+    thread,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -36,6 +37,9 @@ struct Driver {
     /// NVIDIA's: the start and the length of what each fill or copy writes. They are not carried out, and buffers are
     /// really small.
     fills: Option<Vec<(usize, usize)>>,
+    /// NVIDIA's: migrations that no `clFinish` has ended. After more than one it hangs in releasing the context.
+    migrations: usize,
+    most_migrations: usize,
     builds: usize,
 }
 
@@ -96,6 +100,7 @@ table! {
     fn clGetDeviceInfo(id: cl_device_id, name: cl_uint, size: usize, value: *mut c_void, got: *mut usize) -> cl_int
     = |real| match name {
         CL_DEVICE_TYPE => answer(&CL_DEVICE_TYPE_GPU.to_ne_bytes(), size, value, got),
+        CL_DEVICE_HOST_UNIFIED_MEMORY if driver().vendor == Vendor::Nvidia => answer(&CL_FALSE.to_ne_bytes(), size, value, got),
         CL_DEVICE_GLOBAL_MEM_SIZE | CL_DEVICE_MAX_MEM_ALLOC_SIZE => {
             answer(&(64_u64 << 30).to_ne_bytes(), size, value, got)
         }
@@ -137,6 +142,23 @@ table! {
             None => driver.room = driver.room.map(|room| room + 1),
         }
         real(memory)
+    };
+
+    fn clEnqueueMigrateMemObjects(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem, flags: u64,
+        waits: cl_uint, list: *const cl_event, event: *mut cl_event
+    ) -> cl_int = |real| {
+        let mut driver = driver();
+        driver.migrations += 1;
+        driver.most_migrations = driver.most_migrations.max(driver.migrations);
+        real(queue, count, objects, flags, waits, list, event)
+    };
+
+    fn clFinish(queue: cl_command_queue) -> cl_int = |real| {
+        thread::yield_now();
+        let status = real(queue);
+        driver().migrations = 0;
+        status
     };
 
     fn clEnqueueFillBuffer(
@@ -363,6 +385,16 @@ fn nvidia_keeps_few_sub_buffers_and_deletes_them_newest_first() -> Result<()> {
         let driver = driver();
         assert!(driver.most_sub_buffers <= 140, "{} at once", driver.most_sub_buffers);
         assert!(driver.sub_buffers.len() <= 16 && !driver.deleted_out_of_order);
+        Ok(())
+    })
+}
+
+#[test]
+fn nvidia_places_one_new_buffer_at_a_time() -> Result<()> {
+    playing(Vendor::Nvidia, |gpu| {
+        let make = || (0..100).map(|_| gpu.buffer::<u8>(1).unwrap()).collect::<Vec<_>>();
+        thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(make))));
+        assert_eq!(driver().most_migrations, 1);
         Ok(())
     })
 }
