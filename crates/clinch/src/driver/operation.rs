@@ -5,6 +5,7 @@ use crate::Result;
 use clinch_sys::*;
 use smallvec::SmallVec;
 use std::{
+    borrow::Cow,
     ops::Range,
     sync::{Arc, OnceLock},
 };
@@ -100,10 +101,10 @@ pub(crate) enum Operation {
 
 impl Operation {
     /// What errors and profiles call this command.
-    pub(crate) fn name(&self) -> &str {
-        match self {
+    pub(crate) fn name(&self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
             Self::Marker(_) => "marker",
-            Self::Launch(launch) => launch.kernel.name(),
+            Self::Launch(launch) => return launch.kernel.name().to_owned().into(),
             Self::Transfer(Transfer { direction: Direction::Up, .. }) => "upload",
             Self::Transfer(_) => "download",
             Self::Fill { .. } | Self::Repeat { .. } | Self::ClearImage { .. } => "fill",
@@ -112,7 +113,11 @@ impl Operation {
             Self::Map { .. } => "map",
             Self::Unmap { .. } => "unmap",
             Self::Commit { .. } => "allocation",
-        }
+        })
+    }
+
+    pub(crate) fn is_upload(&self) -> bool {
+        matches!(self, Self::Transfer(Transfer { direction: Direction::Up, .. }))
     }
 
     #[inline]

@@ -38,6 +38,7 @@ impl Operand<'_> {
 type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 
 /// Gives each alias the memory of the parameter that it is the same as.
+#[inline]
 pub(super) fn set_aliases(launch: &mut Launch, aliases: &[Alias]) {
     for Alias { index, of } in aliases {
         launch.settings[*index] = launch.settings[*of].clone();
@@ -112,18 +113,39 @@ impl Declaration {
                 launch.settings[operand.index] = Setting::Memory(operand.region.memory_at_start()?);
             }
         }
-        let command = if let Some(checker) = &core.checker {
-            core.submit(&uses, 0, checker.work(self, lane, launch.clone(), values, &operands, aliases))
-        } else if operands.iter().any(|operand| operand.is_copied) {
-            core.submit_several(&uses, || {
-                Steps { context, lane }.launch_on_copies(launch.clone(), &operands, aliases)
-            })
+        let command = if core.checker.is_some() || operands.iter().any(|operand| operand.is_copied) {
+            self.submit_on_copies(lane, launch, &uses, values, &operands, aliases)
         } else {
             set_aliases(launch, aliases);
             core.submit_on(lane, &uses, &mut operation)
         }?;
         operands.iter().zip(&uses).for_each(|(operand, access)| operand.region.note(access));
         Ok(Pending::of(&core.scheduler, command))
+    }
+
+    /// For checked mode, and for ranges that can have no sub-buffer.
+    #[cold]
+    #[inline(never)]
+    fn submit_on_copies(
+        &self,
+        lane: &Arc<Lane>,
+        launch: &Launch,
+        uses: &[Use<'_>],
+        values: &[Value<'_>],
+        operands: &[Operand<'_>],
+        aliases: &[Alias],
+    ) -> Result<Arc<Command>> {
+        let context = self.program.context();
+        match &context.core.checker {
+            Some(checker) => context.core.submit(
+                uses,
+                0,
+                checker.work(self, lane, launch.clone(), values, operands, aliases),
+            ),
+            None => context.core.submit_several(uses, || {
+                Steps { context, lane }.launch_on_copies(launch.clone(), operands, aliases)
+            }),
+        }
     }
 
     /// Checks each argument, and adds it to the launch's settings. Those of `operands` are still null afterwards.

@@ -1,6 +1,7 @@
 //! Device and host memory under the public types: pools, tracking, and the routes that transfers take.
 
 mod host;
+mod link;
 mod mapping;
 mod object;
 mod operand;

@@ -1,29 +1,52 @@
-//! A copy between two spans of host memory, in which idle staging threads help the caller.
+//! Copies between spans of host memory, in which other threads help the one that wants them.
+//!
+//! Waking a thread takes as long as copying some hundred kilobytes. So a helper that has run out of work looks for more
+//! for a moment, and is still there for the next chunk of a transfer, or for the download that follows a short kernel.
 
 use crate::{
     driver::HostSpan,
-    schedule::{STAGING, staging_threads},
+    schedule::{COPYING, copy_helpers},
     sync::{
+        Instant, Mutex,
         atomic::{AtomicUsize, Ordering::SeqCst},
         thread,
     },
 };
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-/// What a thread takes at a time. It is small, so that the caller never waits long for a helper's last piece.
+/// What a thread takes at a time. It is small, so that nobody waits long for another thread's last piece.
 const PIECE: usize = 64 << 10;
 /// Copying this much takes about as long as waking a thread.
 const BYTES_PER_THREAD: usize = 256 << 10;
+/// How long a helper with no work goes on looking for some.
+const LINGER: Duration = Duration::from_micros(300);
 
-struct Copy {
+static SHARED: Mutex<Shared> = Mutex::new(Shared { copies: VecDeque::new(), helpers: 0, wanted: 0 });
+/// The length of [`Shared::copies`], which idle helpers watch without the lock.
+static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+struct Shared {
+    /// Those that may have pieces left, oldest first.
+    copies: VecDeque<Arc<Pieces>>,
+    helpers: usize,
+    /// How many helpers the latest copy is worth.
+    wanted: usize,
+}
+
+struct Pieces {
     target: HostSpan,
     source: HostSpan,
     taken: AtomicUsize,
     copied: AtomicUsize,
 }
 
-impl Copy {
-    fn take_pieces(&self) {
+impl Pieces {
+    fn are_taken(&self) -> bool {
+        self.taken.load(SeqCst) >= self.source.len()
+    }
+
+    /// A thread that comes too late touches neither span.
+    fn take_all(&self) {
         loop {
             let start = self.taken.fetch_add(PIECE, SeqCst);
             if start >= self.source.len() {
@@ -36,19 +59,76 @@ impl Copy {
     }
 }
 
-/// The caller starts at once, and does it all if no thread is free. A helper that comes too late touches neither span.
+/// A copy that helpers may be working on. Dropping it does what they have left, and waits for their last pieces.
+pub(super) struct Copying(Arc<Pieces>);
+
+impl Copying {
+    /// `whole` is the size of the transfer that this copy is a part of.
+    pub(super) fn start(target: HostSpan, source: HostSpan, whole: usize) -> Self {
+        assert_eq!(target.len(), source.len());
+        let pieces =
+            Arc::new(Pieces { target, source, taken: AtomicUsize::new(0), copied: AtomicUsize::new(0) });
+        let wanted = (whole / BYTES_PER_THREAD).saturating_sub(1).min(copy_helpers());
+        if wanted > 0 {
+            let mut shared = SHARED.lock();
+            shared.copies.push_back(pieces.clone());
+            shared.wanted = wanted;
+            UNDER_WAY.store(shared.copies.len(), SeqCst);
+            drop(shared);
+            add_helper();
+        }
+        Self(pieces)
+    }
+}
+
+impl Drop for Copying {
+    fn drop(&mut self) {
+        self.0.take_all();
+        while self.0.copied.load(SeqCst) < self.0.source.len() {
+            thread::yield_now();
+        }
+    }
+}
+
 pub(super) fn copy(target: HostSpan, source: HostSpan) {
-    assert_eq!(target.len(), source.len());
-    let threads = (source.len() / BYTES_PER_THREAD).min(staging_threads());
-    if threads < 2 {
-        return target.copy_from(source);
+    match source.len() < 2 * BYTES_PER_THREAD {
+        true => target.copy_from(source),
+        false => drop(Copying::start(target, source, source.len())),
     }
-    let copy = Arc::new(Copy { target, source, taken: AtomicUsize::new(0), copied: AtomicUsize::new(0) });
-    for helper in std::iter::repeat_n(copy.clone(), threads - 1) {
-        STAGING.run(move || helper.take_pieces());
+}
+
+fn add_helper() {
+    let mut shared = SHARED.lock();
+    if shared.helpers < shared.wanted {
+        shared.helpers += 1;
+        drop(shared);
+        COPYING.run(help);
     }
-    copy.take_pieces();
-    while copy.copied.load(SeqCst) < source.len() {
-        thread::yield_now();
+}
+
+fn help() {
+    // Helpers wake each other, so that the thread which wants the copy pays for only one.
+    add_helper();
+    add_helper();
+    let mut idle_since = Instant::now();
+    loop {
+        let is_tired = idle_since.elapsed() > LINGER;
+        if !is_tired && UNDER_WAY.load(SeqCst) == 0 {
+            thread::yield_now();
+            continue;
+        }
+        let mut shared = SHARED.lock();
+        shared.copies.retain(|copy| !copy.are_taken());
+        UNDER_WAY.store(shared.copies.len(), SeqCst);
+        let next = shared.copies.front().cloned();
+        if next.is_none() && (is_tired || shared.helpers > shared.wanted) {
+            shared.helpers -= 1;
+            return;
+        }
+        drop(shared);
+        if let Some(copy) = next {
+            copy.take_all();
+            idle_since = Instant::now();
+        }
     }
 }

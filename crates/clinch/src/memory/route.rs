@@ -1,18 +1,21 @@
 //! Choosing how a transfer travels.
 
 use super::{
-    HostSource, Lent, Region, Use, parallel_copy, pinned::PinnedBlock, staging::Helper, vectors::SpareVectors,
+    HostSource, Lent, Region, Use, parallel_copy, pinned::PinnedBlock, staging::Volunteer,
+    vectors::SpareVectors,
 };
 use crate::{
     Error, Pending, Refused, Result,
     context::Core,
     driver::{Direction, HostSpan, Operation, Shape, Transfer, process},
-    schedule::{Command, Dependency, Payload, Placement, STAGING, Scheduler, Work},
+    schedule::{Command, Dependency, Payload, Placement, STAGING, Scheduler, Work, spin_until},
 };
 use std::sync::Arc;
 
 /// Up to this size, copying on the spot costs less than waking a staging thread.
 const SMALL_TRANSFER: usize = 256 << 10;
+/// Where the device shares the host's memory, one more copy of this much costs as much as one more wait for the driver.
+const SMALL_SHARED_TRANSFER: usize = 64 << 10;
 /// Up to this size, a caller that blocks anyway copies through one pinned block. Above it, overlapping the copying
 /// with the transfer gains more than the commands for the chunks cost.
 const MEDIUM_TRANSFER: usize = 4 << 20;
@@ -21,7 +24,7 @@ pub(crate) enum Owner {
     Command(Payload),
     /// The caller waits for the command, and needs its memory back then even if the context is lost.
     Caller,
-    /// Such a caller that has nothing else to do, and so carries out a share of the transfer itself.
+    /// Such a caller that has nothing else to do, and so carries out the transfer itself.
     BlockedCaller,
 }
 
@@ -51,7 +54,7 @@ impl Core {
         let transfer = Transfer { direction: access.direction(), memory, shape, host };
         let direct = self.reaches_directly(host);
         let small = host.len() <= SMALL_TRANSFER && transfer.bytes() == host.len();
-        let helper = matches!(owner, Owner::BlockedCaller).then(Arc::<Helper>::default);
+        let volunteer = matches!(owner, Owner::BlockedCaller).then(Arc::<Volunteer>::default);
         let work = match owner {
             Owner::Command(payload) if direct => self.on_lane(&access, small, transfer, payload),
             Owner::Command(payload) if small => {
@@ -59,21 +62,26 @@ impl Core {
                 self.on_lane(&access, true, transfer, payload)
             }
             owner => {
-                let (staging, helper) = (self.staging.clone(), helper.clone());
+                let (staging, volunteer) = (self.staging.clone(), volunteer.clone());
                 let payload = if let Owner::Command(payload) = owner { payload } else { Box::new(|| ()) };
                 Work::Host(Box::new(move |completer| {
-                    staging.start(transfer, direct, payload, completer, helper.as_deref())
+                    staging.start(transfer, direct, payload, completer, volunteer.as_deref())
                 }))
             }
         };
         let uses = [access];
-        if helper.is_some() {
+        if volunteer.is_some() {
             // Waiting in the driver is quicker than being woken by a lane's thread, and lets the transfer start here.
             let earlier = Use::waits_for(&uses);
-            earlier.iter().filter(|it| it.command.place().is_some()).for_each(|it| it.command.wait());
+            for Dependency { command, .. } in earlier.iter().filter(|it| it.command.place().is_some()) {
+                if self.scheduler.on_host_cores {
+                    spin_until(|| command.check());
+                }
+                command.wait();
+            }
         }
         let command = self.submit(&uses, host.len(), work)?;
-        helper.inspect(|helper| helper.help());
+        volunteer.inspect(|volunteer| volunteer.carry_out());
         Ok(command)
     }
 
@@ -88,9 +96,11 @@ impl Core {
     /// Whether a caller that would block should use [`transfer_copy`](Self::transfer_copy). In a forked child it does,
     /// since that gives the error before it takes a lock.
     pub(crate) fn is_worth_copying(&self, host: HostSpan) -> bool {
-        host.len() <= SMALL_TRANSFER
-            || process::is_forked()
-            || host.len() <= MEDIUM_TRANSFER && !self.reaches_directly(host)
+        if host.len() <= SMALL_SHARED_TRANSFER || process::is_forked() {
+            return true;
+        }
+        !self.shares_memory
+            && host.len() <= if self.pinned.contains(host) { SMALL_TRANSFER } else { MEDIUM_TRANSFER }
     }
 
     /// Moves packed bytes through one pinned block, which the caller copies. So the driver never has `host`, and only a

@@ -1,67 +1,67 @@
-//! Transfers that other threads carry out, once nothing stands in their way.
+//! Transfers that a thread carries out, once nothing stands in their way.
 //!
-//! A driver moves pageable memory slowly, and holds the calling thread while it does. Here several threads each
-//! copy one chunk through pinned memory while the device moves another.
+//! A driver moves pageable memory slowly, and holds the calling thread while it does. Here the bytes go through pinned
+//! memory in chunks. One thread talks to the driver, and [others](super::parallel_copy) help it to copy a chunk while the
+//! device moves another.
 
-use super::{PinnedPool, pinned::PinnedBlock};
+use super::{
+    PinnedPool,
+    link::{Link, Turn},
+    parallel_copy::Copying,
+    pinned::PinnedBlock,
+};
 use crate::{
     Error, Result,
     driver::{Context, Direction, HostSpan, Operation, Queue, Shape, Transfer},
-    schedule::{Command, Completer, Ledger, Payload, STAGING, Sent, catch, staging_threads},
+    schedule::{Command, Completer, Ledger, Payload, STAGING, Sent, catch},
     sync::Mutex,
 };
-use std::{
-    collections::VecDeque,
-    mem,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::{collections::VecDeque, mem, sync::Arc};
 
-/// Large enough to hide a command's cost, small enough to stay in a core's cache between copy and transfer.
-const LARGEST_CHUNK: usize = 2 << 20;
 /// A smaller chunk would cost more as a command than as a copy.
-const SMALLEST_CHUNK: usize = 256 << 10;
-const CHUNKS_PER_THREAD: usize = 2;
+const SMALLEST_CHUNK: usize = 512 << 10;
+/// The device moves this much in about 80 µs, beside which a command's cost is small.
+const LARGEST_CHUNK: usize = 4 << 20;
+/// The chunks of one transfer that the driver has at a time, so that the device goes on if the host is briefly late.
+const CHUNKS_AHEAD: usize = 4;
 
-/// A size that gives all of `threads` something to do. It is a power of two, so that few sizes of block are pinned.
-fn chunk_size(bytes: usize, threads: usize) -> usize {
-    (bytes / (threads * CHUNKS_PER_THREAD)).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
+/// It is a power of two, so that few sizes of block are pinned.
+fn chunk_size(bytes: usize) -> usize {
+    (bytes / CHUNKS_AHEAD).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
 }
 
-/// A caller that takes one thread's share of its transfer, if the transfer starts before the caller has looked.
+/// A caller that carries out its transfer itself, if the transfer starts before the caller has looked.
 #[derive(Default)]
-pub(super) struct Helper(Mutex<Offer>);
+pub(super) struct Volunteer(Mutex<Offer>);
 
 #[derive(Default)]
 enum Offer {
     #[default]
     Open,
-    Accepted(Arc<Job>),
+    Accepted(Box<Job>),
     Withdrawn,
 }
 
-impl Helper {
+impl Volunteer {
     /// Gives the job back if it is too late.
-    fn accept(&self, job: Arc<Job>) -> Option<Arc<Job>> {
+    fn accept(&self, job: Box<Job>) -> Option<Box<Job>> {
         let mut offer = self.0.lock();
         let Offer::Open = *offer else { return Some(job) };
         *offer = Offer::Accepted(job);
         None
     }
 
-    pub(super) fn help(&self) {
+    pub(super) fn carry_out(&self) {
         let offer = mem::replace(&mut *self.0.lock(), Offer::Withdrawn);
         if let Offer::Accepted(job) = offer {
-            job.do_share();
+            job.carry_out(true);
         }
     }
 }
 
 pub(crate) struct Staging {
-    up: Queue,
-    down: Queue,
+    up: Link,
+    down: Link,
     pinned: Arc<PinnedPool>,
     ledger: Arc<Ledger>,
 }
@@ -72,8 +72,8 @@ impl Staging {
         pinned: &Arc<PinnedPool>,
         ledger: &Arc<Ledger>,
     ) -> Result<Self> {
-        let queue = || Queue::new(context, ledger.meter.is_profiling());
-        Ok(Self { up: queue()?, down: queue()?, pinned: pinned.clone(), ledger: ledger.clone() })
+        let link = || Queue::new(context, ledger.meter.is_profiling()).map(Link::new);
+        Ok(Self { up: link()?, down: link()?, pinned: pinned.clone(), ledger: ledger.clone() })
     }
 
     /// When the command is done, whether it failed or not, the driver has let go of the host memory.
@@ -83,65 +83,75 @@ impl Staging {
         direct: bool,
         payload: Payload,
         completer: Completer,
-        helper: Option<&Helper>,
+        volunteer: Option<&Volunteer>,
     ) {
-        let (bytes, chunked) = (transfer.host.len(), !direct && matches!(transfer.shape, Shape::Linear(_)));
-        let chunk = chunked.then(|| chunk_size(bytes, staging_threads()));
-        let threads =
-            chunk.map_or(1, |chunk| bytes.div_ceil(chunk * CHUNKS_PER_THREAD).clamp(1, staging_threads()));
         let command = completer.command.clone();
-        let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
-        let job =
-            Arc::new(Job { staging: self, transfer, chunk, command, next: AtomicUsize::new(0), ending });
-        for job in std::iter::repeat_n(job, threads) {
-            let unclaimed = match helper {
-                Some(helper) => helper.accept(job),
-                None => Some(job),
-            };
-            unclaimed.into_iter().for_each(|job| STAGING.run(move || job.do_share()));
-        }
-    }
-
-    fn send(&self, transfer: Transfer) -> Result<Sent<'_>> {
-        let queue = if transfer.direction == Direction::Up { &self.up } else { &self.down };
-        let sent = Sent::start(&self.ledger, queue, Operation::Transfer(transfer))?;
-        self.ledger.meter.count(&sent.operation);
-        Ok(sent)
+        let ending = Ending { error: None, rest: Some((payload, completer)) };
+        let job = Box::new(Job { mover: Mover { staging: self, transfer, command }, direct, ending });
+        let unclaimed = match volunteer {
+            Some(volunteer) => volunteer.accept(job),
+            None => Some(job),
+        };
+        unclaimed.into_iter().for_each(|job| STAGING.run(move || job.carry_out(false)));
     }
 }
 
 /// The fields drop in this order, so the command ends after everything else is released.
 struct Job {
-    staging: Arc<Staging>,
-    transfer: Transfer,
-    /// The size of its chunks, unless it goes in one piece.
-    chunk: Option<usize>,
-    command: Arc<Command>,
-    /// The first byte that no thread has taken.
-    next: AtomicUsize,
+    mover: Mover,
+    /// Whether the device reaches the host memory itself.
+    direct: bool,
     ending: Ending,
 }
 
-/// `sent` comes first, so that the block outlives it.
-struct Chunk<'a> {
-    sent: Sent<'a>,
+impl Job {
+    fn carry_out(mut self, by_caller: bool) {
+        let Self { mover, direct, ending } = &mut self;
+        ending.attempt(|| match mover.transfer {
+            Transfer { direction: Direction::Up, shape: Shape::Linear(offset), .. } if !*direct => {
+                mover.upload(offset)
+            }
+            Transfer { shape: Shape::Linear(offset), .. } if !*direct => mover.download(offset),
+            _ => {
+                let sent = mover.send(mover.transfer.clone())?;
+                if by_caller {
+                    sent.spin();
+                }
+                mover.wait_for(sent)
+            }
+        });
+    }
+}
+
+struct Mover {
+    staging: Arc<Staging>,
+    transfer: Transfer,
+    command: Arc<Command>,
+}
+
+/// A part of the host memory, with the pinned block through which it goes.
+struct Chunk {
+    /// Its place in the transfer.
+    start: usize,
     host: HostSpan,
     pinned: HostSpan,
     block: PinnedBlock,
 }
 
-impl Job {
-    fn do_share(&self) {
-        if !self
-            .ending
-            .attempt(|| self.chunk.map_or_else(|| self.move_whole(), |size| self.move_chunks(size)))
-        {
-            self.next.store(self.transfer.host.len(), Relaxed);
-        }
+// A tuple drops its first value first, so in `(Sent, Chunk)` and `(Copying, Chunk)` the block outlives its use.
+impl Mover {
+    fn link(&self) -> &Link {
+        if self.transfer.direction == Direction::Up { &self.staging.up } else { &self.staging.down }
     }
 
-    fn move_whole(&self) -> Result<()> {
-        self.wait_for(self.staging.send(self.transfer.clone())?)
+    fn turn(&self) -> Turn<'_> {
+        self.link().turn_for(self.transfer.host.len())
+    }
+
+    fn send(&self, transfer: Transfer) -> Result<Sent<'_>> {
+        let sent = Sent::start(&self.staging.ledger, &self.link().queue, Operation::Transfer(transfer))?;
+        self.staging.ledger.meter.count(&sent.operation);
+        Ok(sent)
     }
 
     fn wait_for(&self, mut sent: Sent<'_>) -> Result<()> {
@@ -150,61 +160,85 @@ impl Job {
         sent.time(lane, &self.command)
     }
 
-    fn move_chunks(&self, size: usize) -> Result<()> {
-        let Transfer { direction, ref memory, shape: Shape::Linear(offset), host } = self.transfer else {
-            return self.move_whole();
-        };
-        let mut flying = VecDeque::new();
-        loop {
-            let landed = if flying.len() == CHUNKS_PER_THREAD { flying.pop_front() } else { None };
-            let spare = landed.map(|chunk| self.land(chunk)).transpose()?;
-            let start = self.next.fetch_add(size, Relaxed);
-            if start >= host.len() {
-                return flying.into_iter().try_for_each(|chunk| self.land(chunk).map(drop));
-            }
-            let host = host.part(start..host.len().min(start + size));
-            let block = spare.map_or_else(|| self.staging.pinned.take(size), Ok)?;
-            // SAFETY: the chunk keeps the block until its transfer is over.
-            let pinned = unsafe { block.span(host.len()) };
-            if direction == Direction::Up {
-                pinned.copy_from(host);
-            }
-            let shape = Shape::Linear(offset + start);
-            let sent =
-                self.staging.send(Transfer { direction, memory: memory.clone(), shape, host: pinned })?;
-            flying.push_back(Chunk { sent, host, pinned, block });
-        }
+    fn starts(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.transfer.host.len()).step_by(chunk_size(self.transfer.host.len()))
     }
 
-    fn land(&self, chunk: Chunk<'_>) -> Result<PinnedBlock> {
-        self.wait_for(chunk.sent)?;
-        if self.transfer.direction == Direction::Down {
-            chunk.host.copy_from(chunk.pinned);
+    fn chunk(&self, start: usize, spare: Option<PinnedBlock>) -> Result<Chunk> {
+        let (all, size) = (self.transfer.host, chunk_size(self.transfer.host.len()));
+        let host = all.part(start..all.len().min(start + size));
+        let block = spare.map_or_else(|| self.staging.pinned.take(size), Ok)?;
+        // SAFETY: the chunk keeps the block, and is kept until its copy and its transfer are over.
+        Ok(Chunk { start, host, pinned: unsafe { block.span(host.len()) }, block })
+    }
+
+    fn send_chunk(&self, offset: usize, chunk: Chunk) -> Result<(Sent<'_>, Chunk)> {
+        let shape = Shape::Linear(offset + chunk.start);
+        Ok((self.send(Transfer { shape, host: chunk.pinned, ..self.transfer.clone() })?, chunk))
+    }
+
+    fn land(&self, (sent, chunk): (Sent<'_>, Chunk)) -> Result<Chunk> {
+        self.wait_for(sent).map(|()| chunk)
+    }
+
+    /// The next chunk's copy starts before this one's ends, so the helpers have work while the driver is called.
+    fn upload(&self, offset: usize) -> Result<()> {
+        let (mut flying, mut copying, turn) = (VecDeque::new(), None, self.turn());
+        for start in self.starts() {
+            let oldest = if flying.len() == CHUNKS_AHEAD { flying.pop_front() } else { None };
+            let spare = oldest.map(|oldest| self.land(oldest)).transpose()?;
+            let chunk = self.chunk(start, spare.map(|spare| spare.block))?;
+            let next = (Copying::start(chunk.pinned, chunk.host, self.transfer.host.len()), chunk);
+            if let Some(copied) = copying.replace(next).map(finish) {
+                flying.push_back(self.send_chunk(offset, copied)?);
+            }
         }
-        Ok(chunk.block)
+        flying.extend(copying.map(|last| self.send_chunk(offset, finish(last))).transpose()?);
+        drop(turn);
+        flying.into_iter().try_for_each(|chunk| self.land(chunk).map(drop))
+    }
+
+    fn download(&self, offset: usize) -> Result<()> {
+        let (mut starts, mut turn) = (self.starts(), Some(self.turn()));
+        let send = |start, spare| self.send_chunk(offset, self.chunk(start, spare)?);
+        let first = starts.by_ref().take(CHUNKS_AHEAD).map(|start| send(start, None));
+        let (mut flying, mut copying) = (first.collect::<Result<VecDeque<_>>>()?, None);
+        while let Some(oldest) = flying.pop_front() {
+            let chunk = self.land(oldest)?;
+            let next = (Copying::start(chunk.host, chunk.pinned, self.transfer.host.len()), chunk);
+            let spare = copying.replace(next).map(|earlier| finish(earlier).block);
+            match starts.next() {
+                Some(start) => flying.push_back(send(start, spare)?),
+                None => drop(turn.take()),
+            }
+        }
+        Ok(())
     }
 }
 
-/// Completes the command when the last thread leaves the job.
+fn finish((copying, chunk): (Copying, Chunk)) -> Chunk {
+    drop(copying);
+    chunk
+}
+
+/// Completes the command when it is dropped.
 struct Ending {
-    error: Mutex<Option<Error>>,
-    rest: Mutex<Option<(Payload, Completer)>>,
+    error: Option<Error>,
+    rest: Option<(Payload, Completer)>,
 }
 
 impl Ending {
-    /// Runs one thread's share of the job, and says whether it succeeded. An error or a panic fails the command.
-    fn attempt(&self, share: impl FnOnce() -> Result<()>) -> bool {
+    /// An error or a panic fails the command.
+    fn attempt(&mut self, work: impl FnOnce() -> Result<()>) {
         let panicked = |_| Error::host("a thread that moves data panicked; see the message that it printed");
-        let Err(error) = catch(share).map_err(panicked).and_then(|moved| moved) else { return true };
-        self.error.lock().get_or_insert(error);
-        false
+        self.error = catch(work).map_err(panicked).and_then(|moved| moved).err();
     }
 }
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        let Some((payload, completer)) = self.rest.get_mut().take() else { return };
-        let error = self.error.get_mut().take();
+        let Some((payload, completer)) = self.rest.take() else { return };
+        let error = self.error.take();
         let succeeded = error.is_none();
         let released = catch(move || succeeded.then(payload));
         completer.finish(error.map_or(released.map(drop), Err));
@@ -216,19 +250,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn chunks_shrink_until_most_threads_have_some() {
-        let sizes = [1, 4, 16, 32, 256].map(|mib| chunk_size(mib << 20, 12) >> 10);
-        assert_eq!(sizes, [256, 256, 1024, 2048, 2048]);
-    }
-
-    #[test]
     fn a_panic_while_moving_data_fails_the_transfer() {
         let completer = crate::Context::new().unwrap().core.scheduler.gate();
         let command = completer.command.clone();
         let payload: Payload = Box::new(|| unreachable!("the bytes did not arrive"));
-        let ending = Ending { error: Mutex::default(), rest: Mutex::new(Some((payload, completer))) };
-        assert!(ending.attempt(|| Ok(())));
-        assert!(!ending.attempt(|| std::panic::resume_unwind(Box::new(()))));
+        let mut ending = Ending { error: None, rest: Some((payload, completer)) };
+        ending.attempt(|| std::panic::resume_unwind(Box::new(())));
         drop(ending);
         assert!(command.report().unwrap_err().to_string().contains("moves data panicked"));
     }

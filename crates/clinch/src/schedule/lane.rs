@@ -7,7 +7,7 @@ use super::{
     Caller, Command, Dependency, Ledger, Ticket, catch,
     command::{Outcome, Place},
     held::Ready,
-    timeline::{Checkpoint, Entry, Timeline},
+    timeline::{Checkpoint, Checkpoints, Entries, Entry, Timeline},
     watcher::Quarantined,
 };
 use crate::{
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use std::{cmp::Reverse, sync::Arc};
 
 /// A long run of commands gets an event this often, so that its start can be forgotten while it goes on.
-const CHECKPOINT_EVERY: u64 = 512;
+pub(super) const CHECKPOINT_EVERY: u64 = 512;
 
 /// Owns a command's host memory. It is called if the command succeeds, and dropped only once the driver has
 /// let go.
@@ -64,7 +64,7 @@ pub(super) struct State {
     /// The last command of each batch that some thread is still completing.
     retiring: Vec<Arc<Command>>,
     /// Releasing an event takes a tenth of a round trip, so that is left for a moment of waiting.
-    pub(super) spent: Vec<Arc<Checkpoint>>,
+    pub(super) spent: Checkpoints,
     pub(super) quarantine: Vec<Quarantined>,
 }
 
@@ -142,7 +142,9 @@ impl Lane {
             places.into_iter().for_each(|place| state.note_crossing(number, place));
         }
         // An idle device starts at once. Behind other work, the watcher's next round is soon enough.
-        if urgent || idle {
+        // Nor is there a hurry for a short upload, whose kernel is about to follow.
+        let is_short_upload = self.is_compute && new.is_guest && new.operation.is_upload();
+        if periodic || (urgent || idle) && !is_short_upload {
             self.flush(&mut state, number);
         }
         if std::mem::take(&mut state.watcher_asleep) {
@@ -314,7 +316,7 @@ impl Lane {
         self.complete(entries, &Outcome::Succeeded);
     }
 
-    fn complete(&self, mut entries: Vec<Entry>, outcome: &Outcome) {
+    fn complete(&self, mut entries: Entries, outcome: &Outcome) {
         Caller::Library.run(|| {
             for payload in entries.iter_mut().filter_map(|entry| entry.payload.take()) {
                 let _ = catch(payload);
@@ -345,7 +347,7 @@ impl State {
     }
 
     /// A failed event does not show that other commands have finished, so their host memory is kept back.
-    fn quarantine_everything(&mut self) -> Vec<Entry> {
+    fn quarantine_everything(&mut self) -> Entries {
         let first = self.timeline.retired + 1;
         let (mut entries, checkpoints) = self.timeline.retire(self.timeline.tail());
         self.begin_retiring(&entries);

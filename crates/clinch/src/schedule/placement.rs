@@ -10,6 +10,7 @@ use crate::{
     driver::{Context, Queue},
     sync::Mutex,
 };
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// Each lane has a thread, so there are only so many of a kind. The last takes only commands that wait for nothing.
@@ -64,7 +65,8 @@ impl Scheduler {
             Ok(pushed.map(|(command, number)| (command, Place { lane: lane.clone(), number })))
         };
         let unfinished = after.iter().filter(|earlier| !earlier.command.is_done());
-        let needed: Vec<&Place> = unfinished.filter_map(|earlier| earlier.command.place()).collect();
+        let needed: SmallVec<[&Place; 4]> =
+            unfinished.filter_map(|earlier| earlier.command.place()).collect();
         new.is_guest = !matches!(placement, Placement::On(_));
         let side = match placement {
             Placement::On(lane) => return push(lane, new, None),

@@ -1,9 +1,9 @@
 //! Commands that a thread of the library enqueues outside the lanes, and waits for itself.
 
-use super::{Command, Ledger};
+use super::{Command, Ledger, spin_until};
 use crate::{
     Result,
-    driver::{Event, Operation, Queue},
+    driver::{Event, Operation, Queue, Status},
 };
 
 /// A command in the driver's hands. Dropping it waits until it is not.
@@ -23,6 +23,11 @@ impl<'a> Sent<'a> {
         queue.flush().map(|()| sent)
     }
 
+    /// Makes [`wait`](Self::wait) quicker if the command is about to end.
+    pub(crate) fn spin(&self) {
+        spin_until(|| !matches!(self.event.status(), Ok(Status::Unfinished)));
+    }
+
     pub(crate) fn wait(&mut self) -> Result<()> {
         let name = format!("`{}`", self.operation.name());
         self.event.wait(&name).inspect_err(|error| self.ledger.lose(error.clone()))?;
@@ -34,7 +39,7 @@ impl<'a> Sent<'a> {
     pub(crate) fn time(&self, lane: &str, command: &Command) -> Result<()> {
         self.ledger
             .meter
-            .time(self.operation.name(), lane, &self.event)
+            .time(&self.operation.name(), lane, &self.event)
             .map(|time| command.add_device_time(time))
     }
 }

@@ -1,11 +1,15 @@
 //! Waking futures and blocked threads.
 
-use crate::sync::{Condvar, Instant, Mutex};
+use crate::sync::{Condvar, Instant, Mutex, thread};
 use std::{
     pin::pin,
     sync::{Arc, Weak},
     task::{Context, Poll, Wake, Waker},
+    time::Duration,
 };
+
+/// Beside a longer wait, the time that it takes to wake a thread does not matter.
+const LONGEST_SPIN: Duration = Duration::from_micros(500);
 
 type Slot = Mutex<Option<Waker>>;
 
@@ -82,4 +86,12 @@ pub(crate) fn block_until<F: Future>(future: F, deadline: Option<Instant>) -> Op
 
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     block_until(future, None).expect("there is no deadline to miss")
+}
+
+/// Looks for a short while whether `is_done`, which spares the thread a sleep. It lets other threads run meanwhile.
+pub(crate) fn spin_until(mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() && start.elapsed() < LONGEST_SPIN {
+        thread::yield_now();
+    }
 }

@@ -3,7 +3,7 @@
 use super::{Command, Lane, Payload, Ticket, command::Place, lane::Submission};
 use crate::driver::{Direction, Event, Operation, Transfer};
 use smallvec::SmallVec;
-use std::{collections::VecDeque, sync::Arc};
+use std::{borrow::Cow, collections::VecDeque, sync::Arc};
 
 /// One command, or a run of them without events. Nothing can tell those apart, so they share their bookkeeping.
 pub(super) struct Entry {
@@ -17,10 +17,13 @@ pub(super) struct Checkpoint {
     pub(super) number: u64,
     pub(super) event: Arc<Event>,
     /// `None` for a marker that was added afterwards.
-    pub(super) name: Option<String>,
+    pub(super) name: Option<Cow<'static, str>>,
     /// What timings call its lane, if not by the lane's name.
     pub(super) listed_under: Option<&'static str>,
 }
+
+pub(super) type Entries = SmallVec<[Entry; 2]>;
+pub(super) type Checkpoints = SmallVec<[Arc<Checkpoint>; 4]>;
 
 #[derive(Default)]
 pub(super) struct Timeline {
@@ -77,7 +80,7 @@ impl Timeline {
         self.checkpoints.push_back(Arc::new(Checkpoint {
             number: self.tail(),
             event: Arc::new(event),
-            name: operation.map(|operation| operation.name().into()),
+            name: operation.map(Operation::name),
             listed_under: match operation {
                 Some(Operation::Transfer(Transfer { direction: Direction::Up, .. })) => Some("upload"),
                 Some(Operation::Transfer(_)) => Some("download"),
@@ -118,7 +121,7 @@ impl Timeline {
     }
 
     /// Takes out everything up to `number`.
-    pub(super) fn retire(&mut self, number: u64) -> (Vec<Entry>, Vec<Arc<Checkpoint>>) {
+    pub(super) fn retire(&mut self, number: u64) -> (Entries, Checkpoints) {
         let entries = self.entries.drain(..number.saturating_sub(self.retired) as usize).collect();
         self.retired = self.retired.max(number);
         let crossed = self.crossings.partition_point(|(waiter, _)| *waiter <= number);

@@ -1,9 +1,13 @@
 //! The thread behind each lane.
 //!
 //! While somebody waits, it blocks in the driver: callbacks are slower, and PoCL drops those of failed commands.
-//! While work is in flight that nobody waits for, it looks every millisecond. Otherwise it sleeps.
+//! While work is in flight that nobody waits for, it looks every millisecond, or less often during a fast stream. Otherwise it sleeps.
 
-use super::{Caller, Lane, Payload, catch, lane::Patience, spawn};
+use super::{
+    Caller, Lane, Payload, catch,
+    lane::{CHECKPOINT_EVERY, Patience},
+    spawn,
+};
 use crate::{
     Result,
     driver::{Event, Status},
@@ -18,6 +22,9 @@ use std::{mem, sync::Arc, time::Duration};
 const ROUND: Duration = Duration::from_millis(1);
 /// With this many commands in a round, the next periodic event is not far off.
 const STREAM: u64 = 8;
+/// While commands keep coming that fast, or into a busy context, each round lasts twice as long as the one before, up to
+/// this. Looking takes the lane's lock and the driver's, which the submitting threads then wait for.
+const LONGEST_ROUND: Duration = Duration::from_millis(8);
 /// Waking a thread costs more than a launch, so it stays up this long after the last command.
 const LINGER: Duration = Duration::from_millis(20);
 /// How long closing a lost context waits for the driver to let go of host memory, before it leaks that memory.
@@ -67,6 +74,7 @@ impl Watcher {
 
 fn watch(lane: &Lane, stop: &AtomicBool) {
     let (mut seen, mut last_busy, mut last_round) = (0, Instant::now(), Instant::now());
+    let mut round = ROUND;
     loop {
         let mut state = lane.state.lock();
         if stop.load(SeqCst) {
@@ -79,21 +87,24 @@ fn watch(lane: &Lane, stop: &AtomicBool) {
         if wanted > state.timeline.retired {
             drop(state);
             lane.advance(wanted, Patience::Block);
-        } else if last_round.elapsed() >= ROUND {
+        } else if last_round.elapsed() >= round {
             // While commands keep coming, they bring their own events, and if they come fast their own flushes.
             let arrived = state.submitted - mem::replace(&mut seen, state.submitted);
             if arrived == 0 {
                 lane.fence(&mut state, tail);
-            } else if arrived < STREAM {
+            } else if arrived < STREAM || round > ROUND {
                 lane.flush(&mut state, tail);
             }
+            let is_busy = arrived >= STREAM
+                || arrived > 0 && lane.ledger.budget.in_flight().0 as u64 > CHECKPOINT_EVERY;
+            round = if is_busy { (2 * round).min(LONGEST_ROUND) } else { ROUND };
             let spent = mem::take(&mut state.spent);
             drop((state, spent));
             lane.advance(tail, Patience::None);
             sweep_quarantine(lane);
             last_round = Instant::now();
         } else if last_busy.elapsed() < LINGER {
-            drop(lane.changed.wait_for(state, ROUND));
+            drop(lane.changed.wait_for(state, round));
         } else if state.quarantine.is_empty() {
             state.watcher_asleep = true;
             lane.changed.wait(state).watcher_asleep = false;

@@ -10,8 +10,11 @@ use crate::{
 };
 use std::{collections::VecDeque, num::NonZero, sync::LazyLock, time::Duration};
 
-/// Copies to and from pinned memory, and does the library's other work that never waits for a command.
-pub(crate) static STAGING: Workers = Workers::new("staging", staging_threads, 0);
+/// Carries out staged transfers, and does the library's other work that never waits for a command.
+pub(crate) static STAGING: Workers = Workers::new("staging", || 8, 0);
+
+/// Helps with large copies of host memory.
+pub(crate) static COPYING: Workers = Workers::new("copying", copy_helpers, 0);
 
 /// Carries out the launches of checked mode. Each waits for its kernel, which must not hold a transfer up.
 pub(crate) static CHECKING: Workers = Workers::new("checking", || 16, 0);
@@ -34,8 +37,8 @@ fn cores() -> usize {
 }
 
 /// One thread copies at about a sixth of the speed of a PCIe 5 link, and a link has two directions.
-pub(crate) fn staging_threads() -> usize {
-    (cores() * 3 / 4).clamp(2, 12)
+pub(crate) fn copy_helpers() -> usize {
+    (cores() * 3 / 4).clamp(2, 12) - 1
 }
 
 pub(crate) fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
