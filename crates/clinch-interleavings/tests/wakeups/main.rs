@@ -124,6 +124,16 @@ fn host_steps_and_staged_transfers_hand_over_to_each_other() {
 }
 
 #[test]
+fn transfers_that_share_helpers_and_a_link_each_keep_their_bytes() {
+    search(copying, |gpu| {
+        side_by_side(2, |value| {
+            let data = vec![value + 1; (1 << 20) + 1];
+            assert!(gpu.upload(data.clone()).unwrap().to_vec().unwrap() == data);
+        });
+    });
+}
+
+#[test]
 fn finish_covers_commands_that_other_threads_are_completing() {
     search(copying, |gpu| {
         let data: Arc<[u8]> = Arc::new([1, 2]);

@@ -185,8 +185,7 @@ impl Core {
         submit: impl FnOnce(&mut Dependencies) -> Result<Arc<Command>>,
     ) -> Result<Arc<Command>> {
         let mut after = Dependencies::new();
-        let _turn =
-            if gather(uses, lane, &mut after)? { self.zero_first(uses, lane, &mut after)? } else { None };
+        let _turn = if gather(uses, &mut after)? { self.zero_first(uses, lane, &mut after)? } else { None };
         let command = submit(&mut after)?;
         uses.iter().for_each(|access| access.record(&command));
         Ok(command)
@@ -203,13 +202,13 @@ impl Core {
         let turn = uses.iter().any(|access| !access.writes).then(|| self.zeroing.lock());
         uses.iter().try_for_each(|access| self.zero(access, lane))?;
         after.clear();
-        gather(uses, lane, after).map(|_| turn)
+        gather(uses, after).map(|_| turn)
     }
 
     fn zero(&self, access: &Use<'_>, lane: Option<&Arc<Lane>>) -> Result<()> {
         for (operation, bytes) in access.object.zeroing_for(access)? {
             let (fill, mut after) = (Region::new(access.object, bytes).overwritten(), Dependencies::new());
-            fill.gather(None, &mut after)?;
+            fill.gather(&mut after)?;
             // Zeros must not make an object whose last write failed look sound.
             access.object.inherit_failure(&mut after);
             let placement =
@@ -224,9 +223,8 @@ impl Core {
     }
 }
 
-#[inline]
-fn gather(uses: &[Use<'_>], lane: Option<&Arc<Lane>>, after: &mut Dependencies) -> Result<bool> {
-    uses.iter().try_fold(false, |zeroing, access| Ok(access.gather(lane.map(Arc::as_ref), after)? | zeroing))
+fn gather(uses: &[Use<'_>], after: &mut Dependencies) -> Result<bool> {
+    uses.iter().try_fold(false, |zeroing, access| Ok(access.gather(after)? | zeroing))
 }
 
 impl Drop for Core {

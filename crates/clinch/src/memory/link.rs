@@ -9,7 +9,7 @@ use crate::{
 };
 use std::time::Duration;
 
-/// A transfer waits for about as long as five of its own size take, so a short one is never held up by a long one.
+/// A transfer waits for about as long as five of its own size take. After that its chunks go between those of the others.
 const PATIENCE_PER_MIB: Duration = Duration::from_micros(100);
 const MOST_PATIENCE: Duration = Duration::from_millis(5);
 

@@ -197,7 +197,7 @@ impl Object {
 
     /// Makes a command fail if the last write does, even one that overwrites everything.
     pub(crate) fn inherit_failure(&self, after: &mut Dependencies) {
-        self.state.lock().history.before_read(None, after);
+        self.state.lock().history.before_read(after);
     }
 
     /// The commands that would zero what `access` needs, each with the bytes that it sets.
@@ -221,14 +221,14 @@ impl Use<'_> {
     /// What a command with these uses would have to wait for. If one is refused, submitting the command says why.
     pub(crate) fn waits_for(uses: &[Self]) -> Dependencies {
         let mut after = Dependencies::new();
-        uses.iter().for_each(|access| drop(access.gather(None, &mut after)));
+        uses.iter().for_each(|access| drop(access.gather(&mut after)));
         after
     }
 
-    /// Adds what the command must wait for if it goes `on` that lane, and says whether lazy zeroing may come into it: for a reader even
+    /// Adds what the command must wait for, and says whether lazy zeroing may come into it: for a reader even
     /// that of other bytes, because another thread may be about to start it.
     #[inline]
-    pub(crate) fn gather(&self, on: Option<&Lane>, after: &mut Dependencies) -> Result<bool> {
+    pub(crate) fn gather(&self, after: &mut Dependencies) -> Result<bool> {
         let mut state = self.object.state.lock();
         if !state.parts.is_empty() {
             state.join_parts();
@@ -237,10 +237,10 @@ impl Use<'_> {
             return Err(Error::StillMapped);
         }
         if self.writes {
-            state.history.before_write(self.covers != (0..self.object.size), on, after);
+            state.history.before_write(self.covers != (0..self.object.size), after);
             Ok(!state.unset.is_empty() && state.unset_in(&self.needs).next().is_some())
         } else {
-            state.history.before_read(on, after);
+            state.history.before_read(after);
             Ok(!state.unset.is_empty())
         }
     }

@@ -14,8 +14,6 @@ use std::sync::Arc;
 
 /// Up to this size, copying on the spot costs less than waking a staging thread.
 const SMALL_TRANSFER: usize = 256 << 10;
-/// Where the device shares the host's memory, one more copy of this much costs as much as one more wait for the driver.
-const SMALL_SHARED_TRANSFER: usize = 64 << 10;
 /// Up to this size, a caller that blocks anyway copies through one pinned block. Above it, overlapping the copying
 /// with the transfer gains more than the commands for the chunks cost.
 const MEDIUM_TRANSFER: usize = 4 << 20;
@@ -74,6 +72,7 @@ impl Core {
             // Waiting in the driver is quicker than being woken by a lane's thread, and lets the transfer start here.
             let earlier = Use::waits_for(&uses);
             for Dependency { command, .. } in earlier.iter().filter(|it| it.command.place().is_some()) {
+                // A CPU's driver puts a waiting thread to sleep, where a GPU's spins for a while by itself.
                 if self.scheduler.on_host_cores {
                     spin_until(|| command.check());
                 }
@@ -96,11 +95,9 @@ impl Core {
     /// Whether a caller that would block should use [`transfer_copy`](Self::transfer_copy). In a forked child it does,
     /// since that gives the error before it takes a lock.
     pub(crate) fn is_worth_copying(&self, host: HostSpan) -> bool {
-        if host.len() <= SMALL_SHARED_TRANSFER || process::is_forked() {
-            return true;
-        }
-        !self.shares_memory
-            && host.len() <= if self.pinned.contains(host) { SMALL_TRANSFER } else { MEDIUM_TRANSFER }
+        host.len() <= SMALL_TRANSFER
+            || process::is_forked()
+            || host.len() <= MEDIUM_TRANSFER && !self.reaches_directly(host)
     }
 
     /// Moves packed bytes through one pinned block, which the caller copies. So the driver never has `host`, and only a

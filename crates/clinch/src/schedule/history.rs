@@ -26,13 +26,9 @@ pub(crate) struct History {
     prune_at: usize,
 }
 
-/// Leaves out what is already in the lane that the new command will go `on`. That lane runs in order, and a failure
-/// in it reaches every command.
 #[inline]
-fn add(dependencies: &mut Dependencies, on: Option<&Lane>, commands: &[Arc<Command>], needs_result: bool) {
-    let is_ahead =
-        |command: &Command| command.place().zip(on).is_some_and(|(place, on)| std::ptr::eq(&*place.lane, on));
-    for command in commands.iter().filter(|command| !command.has_succeeded() && !is_ahead(command)) {
+fn add(dependencies: &mut Dependencies, commands: &[Arc<Command>], needs_result: bool) {
+    for command in commands.iter().filter(|command| !command.has_succeeded()) {
         dependencies.push(Dependency { command: command.clone(), needs_result });
     }
 }
@@ -47,23 +43,18 @@ fn unsettled(commands: impl Iterator<Item = Arc<Command>>) -> Vec<Arc<Command>> 
 
 impl History {
     #[inline]
-    pub(crate) fn before_read(&self, on: Option<&Lane>, dependencies: &mut Dependencies) {
-        add(dependencies, on, &self.writes, true);
+    pub(crate) fn before_read(&self, dependencies: &mut Dependencies) {
+        add(dependencies, &self.writes, true);
     }
 
     #[inline]
-    pub(crate) fn before_write(
-        &mut self,
-        keeps_contents: bool,
-        on: Option<&Lane>,
-        dependencies: &mut Dependencies,
-    ) {
+    pub(crate) fn before_write(&mut self, keeps_contents: bool, dependencies: &mut Dependencies) {
         if !self.holds.is_empty() {
             self.holds.retain(|hold| !hold.has_succeeded() && !hold.has_reported_failure());
-            add(dependencies, on, &self.holds, true);
+            add(dependencies, &self.holds, true);
         }
-        add(dependencies, on, &self.writes, keeps_contents);
-        add(dependencies, on, &self.reads, false);
+        add(dependencies, &self.writes, keeps_contents);
+        add(dependencies, &self.reads, false);
     }
 
     #[inline]

@@ -142,9 +142,9 @@ impl Lane {
             places.into_iter().for_each(|place| state.note_crossing(number, place));
         }
         // An idle device starts at once. Behind other work, the watcher's next round is soon enough.
-        // Nor is there a hurry for a short upload, whose kernel is about to follow.
-        let is_short_upload = self.is_compute && new.is_guest && new.operation.is_upload();
-        if periodic || (urgent || idle) && !is_short_upload {
+        // An upload is on a compute lane because its kernel is about to follow, and can go to the device with that.
+        let awaits_its_kernel = self.is_compute && new.is_guest && new.operation.is_upload();
+        if periodic || (urgent || idle) && !awaits_its_kernel {
             self.flush(&mut state, number);
         }
         if std::mem::take(&mut state.watcher_asleep) {
@@ -244,6 +244,9 @@ impl Lane {
                 return true;
             }
             if let Some(failure) = self.ledger.lost() {
+                // Host memory comes back only when its command has ended, which one that is not flushed may never do.
+                let tail = state.timeline.tail();
+                self.flush(&mut state, tail);
                 let entries = state.quarantine_everything();
                 drop(state);
                 self.complete(entries, &Outcome::Abandoned(failure.clone()));

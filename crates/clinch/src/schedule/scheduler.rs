@@ -45,7 +45,7 @@ pub(crate) struct Finishing {
 
 pub(crate) struct Scheduler {
     pub(crate) ledger: Arc<Ledger>,
-    /// Whether the device is the CPU, and so may need the core of a thread that spins.
+    /// Whether the device is the CPU. A thread that spins must then yield, since the device may need its core.
     pub(crate) on_host_cores: bool,
     watchers: Mutex<Vec<Arc<Watcher>>>,
     /// Every command that is neither in a lane nor done, oldest first.

@@ -1,7 +1,8 @@
 //! The thread behind each lane.
 //!
 //! While somebody waits, it blocks in the driver: callbacks are slower, and PoCL drops those of failed commands.
-//! While work is in flight that nobody waits for, it looks every millisecond, or less often during a fast stream. Otherwise it sleeps.
+//! While work is in flight that nobody waits for, it looks every millisecond, or less often during a fast stream.
+//! Otherwise it sleeps.
 
 use super::{
     Caller, Lane, Payload, catch,
@@ -95,7 +96,7 @@ fn watch(lane: &Lane, stop: &AtomicBool) {
             } else if arrived < STREAM || round > ROUND {
                 lane.flush(&mut state, tail);
             }
-            let is_busy = arrived >= STREAM
+            let is_busy = arrived >= STREAM * round.div_duration_f32(ROUND) as u64
                 || arrived > 0 && lane.ledger.budget.in_flight().0 as u64 > CHECKPOINT_EVERY;
             round = if is_busy { (2 * round).min(LONGEST_ROUND) } else { ROUND };
             let spent = mem::take(&mut state.spent);

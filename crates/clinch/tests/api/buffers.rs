@@ -7,7 +7,10 @@ use std::sync::Arc;
 #[test]
 fn borrowed_transfers_are_right_on_both_sides_of_each_change_of_route() -> Result<()> {
     on_both_paths(|rig| {
-        for len in [256 << 10, 512 << 10, 4 << 20].into_iter().flat_map(|bytes| [bytes / 4, bytes / 4 + 1]) {
+        // The last has so many chunks that their pinned blocks are used again.
+        for len in
+            [256 << 10, 512 << 10, 4 << 20, 28 << 20].into_iter().flat_map(|bytes| [bytes / 4, bytes / 4 + 1])
+        {
             let (mut buffer, mut data) = (rig.gpu.buffer(len + 1)?, ramp(len));
             buffer.slice_mut(1..)?.write_from(&data)?;
             data.fill(-1);
@@ -16,6 +19,18 @@ fn borrowed_transfers_are_right_on_both_sides_of_each_change_of_route() -> Resul
             assert!(data.into_iter().eq(-1..len as i32 - 1), "for {len} elements");
         }
         Ok(())
+    })
+}
+
+#[test]
+fn a_small_borrowed_upload_never_waits_for_its_turn() -> Result<()> {
+    on_both_paths(|rig| {
+        let (data, (gate, opened)) = (ramp((256 << 10) / 4), rig.gpu.gate());
+        let mut buffer = rig.gpu.buffer(data.len())?;
+        buffer.hold_until(&opened)?;
+        buffer.write_from(&data)?;
+        gate.open();
+        buffer.to_vec().map(|found| assert!(found == data))
     })
 }
 

@@ -39,9 +39,16 @@ fn attempt(settings: ContextBuilder, scenario: Scenario) -> Vec<Error> {
 
 /// Moves the fault along each scenario until it no longer strikes.
 fn sweep(fault: fn(usize) -> Fault, settings: fn(ContextBuilder) -> ContextBuilder) {
+    sweep_over(&scenarios::ALL, fault, settings);
+}
+
+fn sweep_over(
+    scenarios: &[(&str, Scenario)],
+    fault: fn(usize) -> Fault,
+    settings: fn(ContextBuilder) -> ContextBuilder,
+) {
     let bench = Bench::take();
-    for ((name, scenario), shares) in
-        scenarios::ALL.into_iter().flat_map(|each| [(each, false), (each, true)])
+    for ((name, scenario), shares) in scenarios.iter().copied().flat_map(|each| [(each, false), (each, true)])
     {
         let name = format!("{name} (sharing memory: {shares})");
         for turn in 0.. {
@@ -75,6 +82,11 @@ fn a_failure_that_only_its_own_event_shows_is_reported() {
 #[test]
 fn a_failure_that_only_later_events_show_is_reported() {
     sweep(Fault::Spreading, |settings| settings);
+}
+
+#[test]
+fn a_chunk_can_fail_while_others_are_copied_and_moved() {
+    sweep_over(&[("many chunks", scenarios::many_chunks)], Fault::Lone, |settings| settings);
 }
 
 #[test]

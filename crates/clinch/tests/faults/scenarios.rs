@@ -10,15 +10,16 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-/// Elements of a transfer that is copied on the spot, and of one that is staged in two chunks.
+/// Elements of a transfer that is copied on the spot, and of one that is staged in three chunks.
 const SMALL: usize = 16 << 10;
 const LARGE: usize = 600 << 10;
 
 pub type Scenario = fn(&Context, &mut Awaited) -> Result<()>;
 
-pub const ALL: [(&str, Scenario); 7] = [
+pub const ALL: [(&str, Scenario); 8] = [
     ("transfers", transfers),
     ("staging", staging),
+    ("short uploads", short_uploads),
     ("kernels", kernels),
     ("shapes", shapes),
     ("mirror", mirror),
@@ -81,6 +82,22 @@ fn staging(gpu: &Context, awaited: &mut Awaited) -> Result<()> {
         scope.read(&buffer, &mut found)
     })?;
     expect(&found, 2);
+    Ok(())
+}
+
+/// It has more chunks than there are at a time, so their pinned blocks are used again.
+pub fn many_chunks(gpu: &Context, _: &mut Awaited) -> Result<()> {
+    expect(&gpu.upload(vec![1; 6 << 20])?.to_vec()?, 1);
+    Ok(())
+}
+
+/// These are not flushed at once, and the context may be lost before they are.
+fn short_uploads(gpu: &Context, _: &mut Awaited) -> Result<()> {
+    let (mut short, mut large) = (gpu.buffer(SMALL)?, gpu.buffer(LARGE)?);
+    let data = vec![2; LARGE];
+    short.write(vec![1; SMALL])?;
+    gpu.scope(|scope| scope.write(&mut large, &data))?;
+    expect(&short.to_vec()?, 1);
     Ok(())
 }
 

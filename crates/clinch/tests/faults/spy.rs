@@ -237,7 +237,8 @@ unsafe fn poll(call: &Call<'_>, forward: Forward<'_>) -> usize {
     // SAFETY: the library asks only for the status, which is one `cl_int`.
     let status = unsafe { &mut *call.place::<cl_int>("value").expect("there is a place for the answer") };
     let mut spy = spy();
-    if spy.struck.is_none() {
+    // A flush or a wait that is refused leaves its commands as they were.
+    if !matches!(spy.struck, Some("clFlush" | "clWaitForEvents")) && !matches!(spy.fault, Fault::Mute) {
         spy.books.ensure_flushed(call.name, event);
     }
     if *status <= CL_COMPLETE {

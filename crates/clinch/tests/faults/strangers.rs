@@ -5,7 +5,8 @@ use crate::{
     termination,
     trial::Bench,
 };
-use clinch::{Buffer, Context, Device, InOut, Kernel, Pending, Result};
+use clinch::{Buffer, Context, Device, In, InOut, Kernel, Pending, Result};
+use std::time::Duration;
 
 type Add = Kernel<(InOut<i32>, i32)>;
 /// Something that a user does to a buffer after its kernel, without waiting.
@@ -120,6 +121,28 @@ fn with_more_stalled_users_than_lanes_each_still_waits_only_for_its_own_kernel()
     };
     let bench = Bench::take();
     bench.run_leaky("twelve stalled users", Fault::None, work).unwrap();
+    termination::clean_up();
+}
+
+#[test]
+fn a_command_that_never_ran_does_not_hide_the_kernel_before_it() {
+    let work = |device: &Device| {
+        let (gpu, add) = open(device, true)?;
+        let source = "kernel void take(global const int *from, global int *to) { *to = *from; }";
+        // SAFETY: the one work item uses the first element of each buffer.
+        let take: Kernel<(In<i32>, InOut<i32>)> = unsafe { gpu.build(source)?.kernel("take") }?;
+        let (mut busy, mut gated, (gate, opened)) = (gpu.upload(vec![0])?, gpu.buffer(1)?, gpu.gate());
+        gated.hold_until(&opened)?;
+        launch_stalled(&add, &mut busy)?;
+        let abandoned = take.launch(1, (&gated, &mut busy))?;
+        gate.fail("no input");
+        let written = busy.write(vec![7])?;
+        let has_overtaken = written.wait_timeout(Duration::from_millis(100));
+        resume();
+        assert!(abandoned.wait().is_err());
+        busy.to_vec().map(|found| (has_overtaken, found))
+    };
+    assert_eq!(Bench::take().run_leaky("a failed gate", Fault::None, work).unwrap(), (false, vec![7]));
     termination::clean_up();
 }
 
