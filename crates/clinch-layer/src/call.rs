@@ -29,7 +29,7 @@ struct State {
     /// 0 outside a call of the program.
     number: u64,
     stack: Option<StackId>,
-    /// The frame through which the call came in, or null. Walking from there skips most of the layer's own frames.
+    /// The frame through which the call came in, or null.
     entry: *const Registers,
 }
 
@@ -154,15 +154,27 @@ pub fn thread() -> u32 {
 }
 
 /// The program's stack. Within one call it is captured only once.
-#[inline(never)]
+#[inline]
 pub fn stack() -> StackId {
-    let state = STATE.get();
-    let stack = state.stack.unwrap_or_else(|| {
-        // SAFETY: the state has this pointer only while that frame, in which the registers lie, is live.
-        unsafe {
-            state.entry.as_ref().map_or_else(stack::capture, |&entry| stack::capture_from(entry, false))
-        }
+    stack_by(stack::capture)
+}
+
+/// Captures that stack now, by a shorter walk that skips most of the layer's own frames.
+///
+/// # Safety
+/// The caller runs inside the current call. Elsewhere the program may have left that by `longjmp`.
+#[inline(never)]
+pub unsafe fn capture_stack() {
+    // SAFETY: the frame through which the call came in is live, and the registers lie in it.
+    stack_by(|| unsafe {
+        STATE.get().entry.as_ref().map_or_else(stack::capture, |&entry| stack::capture_from(entry, false))
     });
+}
+
+#[inline(always)]
+fn stack_by(capture: impl FnOnce() -> StackId) -> StackId {
+    let state = STATE.get();
+    let stack = state.stack.unwrap_or_else(capture);
     if state.number != 0 {
         STATE.set(State { stack: Some(stack), ..state });
         LATEST_STACK.store(state.number << 32 | u64::from(stack.0), Relaxed);

@@ -127,6 +127,8 @@ pub const REPEAT_SHARE: u32 = 8;
 /// A launch that repeats the values too differs only in its data. After this many it gets a quarter of that share alone,
 /// and so it does at once if that many would not fit into the first allowance.
 pub const FIRST_EQUAL_REPEATS: u32 = 16;
+/// A trial copies and compares this many bytes in a few milliseconds.
+pub const LITTLE_MEMORY: usize = 4 << 20;
 /// Kinds of launch that are remembered. When there are more, each is tried anew.
 pub const MOST_SHAPES: usize = 1 << 14;
 /// Copies whose memory is kept for later trials: those of a few launches.

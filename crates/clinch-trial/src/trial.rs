@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cl::Result;
 use crate::compare::{changed, computed, holding_junk};
-use crate::limits::{ALIGNMENT, HIGH_JUNK, LOW_JUNK, REPEATS_FOR_ERROR, REPEATS_FOR_WARNING, SLACK};
+use crate::limits::{ALIGNMENT, HIGH_JUNK, LOW_JUNK, OPENED, REPEATS_FOR_ERROR, REPEATS_FOR_WARNING, SLACK};
 use crate::run::{Ending, Junk, Placement, Run, Runner};
 
 /// A place whose junk can be changed alone.
@@ -40,26 +40,28 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let has_gap = blocks.iter().any(|block| runner.margins(block, Placement::End)[0] > 0);
     let needs_both = has_junk || !saw_reads || runner.launch.needs_alignment || has_gap;
 
-    // High junk is the kind that misleads a kernel. Where reads of the margins are not seen, the margins get it in the first
-    // run and the blocks in the second, so that a crash in the second is due to the blocks.
-    let junk = |inside, opposite| {
-        vec![
-            Junk { margins: [if saw_reads { inside } else { opposite }; 2], inside: Some(inside) };
-            blocks.len()
-        ]
-    };
-    let low = needs_both.then(|| trial.run(&junk(LOW_JUNK, HIGH_JUNK), Placement::Start)).transpose()?;
+    let stays_inside = |run: &Run| run.ending == Ending::Completed && run.overruns().next().is_none();
+
+    let low = needs_both.then(|| trial.run(&trial.all(LOW_JUNK), Placement::Start)).transpose()?;
+    let may_be_misled = has_junk && low.as_ref().is_some_and(stays_inside);
+    if may_be_misled && !saw_reads {
+        // Where reads of the margins are not seen, a crash is due to the blocks only if nothing else has changed.
+        let junk = vec![Junk { margins: [LOW_JUNK; 2], inside: Some(HIGH_JUNK) }; blocks.len()];
+        if trial.run_again(&junk)?.is_none() {
+            trial.blame_junk();
+            return Ok(trial.conclude());
+        }
+    }
     let high =
-        trial.broken.is_none().then(|| trial.run(&junk(HIGH_JUNK, LOW_JUNK), Placement::End)).transpose()?;
+        trial.broken.is_none().then(|| trial.run(&trial.all(HIGH_JUNK), Placement::End)).transpose()?;
     let is_misaligned = |block| !runner.margins(block, Placement::End)[0].is_multiple_of(ALIGNMENT);
     if high.as_ref().is_some_and(|high| high.ending == Ending::Crashed) && blocks.iter().any(is_misaligned) {
         return Ok(Reply::NeedsAlignment);
     }
-    let stays_inside = |run: &Run| run.ending == Ending::Completed && run.overruns().next().is_none();
-    let is_misled =
-        has_junk && low.as_ref().is_some_and(stays_inside) && !high.as_ref().is_some_and(stays_inside);
-    if is_misled && trial.broken.is_some() {
-        trial.blame_junk();
+    if may_be_misled && trial.broken.is_some() {
+        if saw_reads {
+            trial.blame_junk();
+        }
     } else {
         low.iter().chain(&high).for_each(|run| trial.note_overruns(run));
     }
@@ -80,9 +82,18 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     Ok(trial.conclude())
 }
 
+/// Whether an overrun lies where high junk points as an index. Beside another overrun it is only what came of that one.
+fn follows_junk(overrun: &Overrun) -> bool {
+    let index = i32::from_ne_bytes([HIGH_JUNK; 4]) as isize;
+    overrun.bytes.as_ref().is_some_and(|bytes| bytes.start >= index && bytes.start % index < OPENED as isize)
+}
+
 impl Trial<'_> {
     fn conclude(self) -> Reply {
-        let Trial { verdict, broken, limit, .. } = self;
+        let Trial { mut verdict, broken, limit, .. } = self;
+        if !verdict.overruns.iter().all(|(_, overrun)| follows_junk(overrun)) {
+            verdict.overruns.retain(|(_, overrun)| !follows_junk(overrun));
+        }
         let is_empty =
             verdict.blocks.is_empty() && verdict.overruns.is_empty() && verdict.dependences.is_empty();
         let reason = match broken.filter(|_| is_empty) {

@@ -1,6 +1,5 @@
 // expect: uninitialized-read, a warning will do
 // flags: --kernels
-// needs: pages
 // The table of indices is never filled.
 #include "trial.h"
 

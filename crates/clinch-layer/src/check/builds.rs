@@ -24,6 +24,16 @@ pub fn install(table: &mut Table) {
 /// With that option, the compiler of this vendor cannot build a kernel that has no parameters.
 const NVIDIA: cl_uint = 0x10de;
 
+/// What a call does, as far as that decides whether a failure can be undone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Build,
+    /// A link is still to come, which may fail in its place.
+    Compile,
+    /// Either of them, with a callback that would hear of a failure at once.
+    WithCallback,
+}
+
 /// Whether the added option may be why a build gave `status`. It is not where the compiler names a mistake in the source.
 ///
 /// # Safety
@@ -42,15 +52,12 @@ unsafe fn may_be_to_blame(program: cl_program, status: cl_int) -> bool {
 
 /// Has `build` run with [`ARGUMENT_INFO`] added to the program's options, and again without if it fails for that.
 ///
-/// That cannot be done once a callback has heard of the failure. `is_whole` is false if a link is still to come, which
-/// may fail in its place.
-///
 /// # Safety
 /// `program` and `options` are the program's arguments.
 unsafe fn with_added_option(
     program: cl_program,
     options: *const c_char,
-    (has_callback, is_whole): (bool, bool),
+    step: Step,
     build: impl Fn(*const c_char) -> cl_int,
 ) -> cl_int {
     // SAFETY: the options are null or a C string.
@@ -65,7 +72,7 @@ unsafe fn with_added_option(
         })
     };
     // SAFETY: the program keeps its devices alive.
-    let is_risky = (has_callback || !is_whole)
+    let is_risky = step != Step::Build
         && unsafe {
             devices_of(program as usize)
                 .into_iter()
@@ -77,7 +84,7 @@ unsafe fn with_added_option(
     {
         let status = build(more.as_ptr());
         // SAFETY: this is the program that was built.
-        if has_callback || !unsafe { may_be_to_blame(program, status) } {
+        if step == Step::WithCallback || !unsafe { may_be_to_blame(program, status) } {
             return status;
         }
     }
@@ -95,7 +102,7 @@ unsafe extern "system" fn clBuildProgram(
 ) -> cl_int {
     // SAFETY: the arguments are the program's, or stand for them.
     building(notify, data, |notify, data| unsafe {
-        with_added_option(program, options, (notify.is_some(), true), |options| {
+        with_added_option(program, options, notify.map_or(Step::Build, |_| Step::WithCallback), |options| {
             NEXT.clBuildProgram(program, count, devices, options, notify, data)
         })
     })
@@ -114,7 +121,7 @@ unsafe extern "system" fn clCompileProgram(
 ) -> cl_int {
     // SAFETY: the arguments are the program's, or stand for them.
     building(notify, data, |notify, data| unsafe {
-        with_added_option(program, options, (notify.is_some(), false), |options| {
+        with_added_option(program, options, notify.map_or(Step::Compile, |_| Step::WithCallback), |options| {
             NEXT.clCompileProgram(
                 program,
                 count,
@@ -181,10 +188,15 @@ unsafe extern "system" fn clGetProgramBuildInfo(
         let options =
             if is_affected { query_bytes!(clGetProgramBuildInfo(program, device), name) } else { Vec::new() };
         let options = options.strip_suffix(b"\0").unwrap_or(&options);
-        let Some(own) = options.trim_ascii_end().strip_suffix(ARGUMENT_INFO.trim().as_bytes()) else {
+        // A driver may put options of its own after it.
+        let added = ARGUMENT_INFO.trim().as_bytes();
+        let Some(start) = options.windows(added.len()).rposition(|word| word == added) else {
             return NEXT.clGetProgramBuildInfo(program, device, name, size, value, used);
         };
-        answer(&[own.strip_suffix(b" ").unwrap_or(own), b"\0"].concat(), size, value, used)
+        let (before, after) = (&options[..start], options[start + added.len()..].trim_ascii_end());
+        let before = before.strip_suffix(b" ").unwrap_or(before);
+        let after = if before.is_empty() { after.trim_ascii_start() } else { after };
+        answer(&[before, after, b"\0"].concat(), size, value, used)
     }
 }
 

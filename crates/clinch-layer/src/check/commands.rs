@@ -10,6 +10,7 @@ use clinch_sys::*;
 
 use super::limits::*;
 use super::{NEXT, callbacks, explanations, late_callbacks, tell, trials, with};
+use crate::call;
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::status_of;
 use crate::cl::{Enqueue, Sent};
@@ -21,6 +22,8 @@ use crate::os::threads;
 /// `command` has the program's arguments.
 #[inline]
 pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -> Sent {
+    // SAFETY: this runs inside the call that enqueues the command.
+    unsafe { call::capture_stack() };
     // A race on a kernel's arguments shows only if the threads really overlap, which a short pause makes likely.
     if command.kind() == WorkKind::Launch
         && threads::program_has_threads()

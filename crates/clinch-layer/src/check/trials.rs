@@ -100,8 +100,8 @@ unsafe fn conduct(command: &Command, kernel: usize, plan: &mut Plan) -> Result<T
             tell(|judge| judge.trial_begins(plan));
             let tried = connection::try_launch(queue.device, kernel, plan, &contents);
             copies::recycle(contents);
-            if let Some(verdict) = tried? {
-                return Ok(verdict);
+            if let Some(tried) = tried? {
+                return Ok(tried);
             }
         }
     }

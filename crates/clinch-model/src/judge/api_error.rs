@@ -165,7 +165,7 @@ impl Judge {
         let finding = Finding::new(Rule::ApiError, Severity::Warning, message)
             .site(origin.site("called", "other drivers refuse this"))
             .why(why)
-            .fix("correct that, and check the status of the call");
+            .fix("correct that, so that the call works on every driver");
         self.report(finding);
     }
 

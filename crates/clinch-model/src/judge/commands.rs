@@ -306,6 +306,7 @@ impl Judge {
         }
         if self.trials.is_some() {
             self.track_contents(command, work);
+            self.note_crashing_launch(command);
         }
         self.overrun_accepted();
         self.commands += 1;

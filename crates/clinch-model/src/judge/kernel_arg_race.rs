@@ -1,7 +1,7 @@
 //! The rule `kernel-arg-race`: threads overwrite each other's arguments of one kernel.
 //!
 //! The judge cannot see locks, so one thread may have handed the kernel to the other on purpose. The race is certain
-//! only if an argument changed during the launch itself. It is likely if both threads go on to launch, and neither is a
+//! only once an argument has changed during a launch. It is likely if both threads go on to launch, and neither is a
 //! helper that was joined.
 
 use super::Judge;
@@ -15,6 +15,8 @@ use crate::{Finding, Origin, Rule, Severity};
 #[derive(Clone, Default)]
 pub struct Launchers {
     threads: Vec<u32>,
+    /// An argument has changed during a launch, which shows that the threads do not wait for each other.
+    have_raced: bool,
     /// Findings that count once this thread launches too.
     suspected: Vec<(u32, Finding)>,
 }
@@ -37,12 +39,12 @@ impl Judge {
         for (_, finding) in launchers.suspected.extract_if(.., |(thread, _)| *thread == launch.thread) {
             self.report(finding);
         }
+        launchers.have_raced |= overwritten.iter().any(|(_, theirs)| theirs.set.number > launch.number);
         for (own, theirs) in overwritten {
-            let overlaps = theirs.set.number > launch.number;
             let was_joined =
                 theirs.thread_birth >= own.set.number && !self.callers.contains_key(&theirs.set.thread);
             let finding = self.argument_overwritten(address, own, theirs.set, launch);
-            if overlaps {
+            if launchers.have_raced {
                 self.report(finding);
                 continue;
             }

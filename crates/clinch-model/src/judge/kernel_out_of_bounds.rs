@@ -3,10 +3,21 @@
 use clinch_sys::*;
 
 use super::Judge;
+use super::commands::NewCommand;
 use super::explanations::bytes;
 use super::trials::Plan;
+use crate::order::{Progress, Stamp};
 use crate::trial::{Overrun, Verdict};
 use crate::{Bytes, Finding, Rule, Severity};
+
+/// The latest kernel that crashed in its trial, while the program's own launch may yet fail too.
+pub struct Crash {
+    finding: Finding,
+    /// The number of the call that launches it, and the command once the driver has it.
+    launch: (u64, Option<Stamp>),
+    /// The number of the call that waited for it.
+    waited: Option<u64>,
+}
 
 impl Judge {
     pub(super) fn report_overruns(&mut self, plan: &Plan, verdict: &Verdict) {
@@ -26,7 +37,29 @@ impl Judge {
         .why("it also crashed on copies of its memory, as a kernel does that reaches far outside that memory")
         .note("this rests on a guess: that no other command made the device fail")
         .fix("look for an index that wraps below zero, or that comes from the data");
-        self.trials.iter_mut().for_each(|trials| trials.crash = Some(finding.clone()));
+        if let Some(trials) = &mut self.trials {
+            trials.crash = Some(Crash { finding, launch: (plan.origin.number, None), waited: None });
+        }
+    }
+
+    fn crash(&mut self) -> Option<&mut Crash> {
+        self.trials.as_mut()?.crash.as_mut()
+    }
+
+    pub(super) fn note_crashing_launch(&mut self, command: &NewCommand) {
+        if let Some(crash) = self.crash().filter(|crash| crash.launch.0 == command.origin.number) {
+            crash.launch.1 = Some(command.stamp);
+        }
+    }
+
+    /// The host has learnt that some commands are over. If that call succeeds, so has the launch.
+    pub(super) fn note_end_of_crashing_launch(&mut self) {
+        let Some(stamp) = self.crash().and_then(|crash| crash.launch.1) else { return };
+        let (call, is_over) =
+            (self.host.call_without_stack().number, self.order.progress(stamp) != Progress::Pending);
+        if let Some(crash) = self.crash().filter(|_| is_over) {
+            crash.waited.get_or_insert(call);
+        }
     }
 
     /// Reports such a crash if the current call fails as calls do after a fault on the device.
@@ -40,9 +73,13 @@ impl Judge {
                 | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
                 | ILLEGAL_ACCESS
         );
-        if let Some(crash) = self.trials.as_mut().and_then(|trials| trials.crash.take_if(|_| is_fault)) {
+        let call = self.host.call_without_stack().number;
+        let is_due = |crash: &mut Crash| {
+            is_fault && crash.launch.1.is_some() && crash.waited.is_none_or(|waited| waited == call)
+        };
+        if let Some(crash) = self.trials.as_mut().and_then(|trials| trials.crash.take_if(is_due)) {
             let label = format!("this fails with `{}`", status_name(code).unwrap_or("an error"));
-            self.report(crash.site(self.host.call().site("called", label)));
+            self.report(crash.finding.site(self.host.call().site("called", label)));
         }
     }
 }

@@ -239,6 +239,7 @@ impl Judge {
         self.opaque.retain(|&stamp| self.order.progress(stamp) == Progress::Pending);
         self.indirect.forget(|stamp| self.order.progress(stamp) != Progress::Pending);
         self.forgotten_loans.retain(|(stamp, _)| self.order.progress(*stamp) == Progress::Pending);
+        self.note_end_of_crashing_launch();
         self.end_guards();
         self.report_doubtful_reads();
         self.loans.retain(|loan| self.order.progress(loan.stamp) == Progress::Pending);

@@ -12,11 +12,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::Judge;
 use super::allocations::{AllocationId, Memory, Sharing};
 use super::contents::Contents;
+use super::kernel_out_of_bounds::Crash;
 use super::kernels::{Given, NO_INDEX, Signature};
 use super::objects::{Detail, describe};
 use crate::command::{Command, Grid, Image, Work};
 use crate::handles::Kind;
-use crate::limits::{FIRST_EQUAL_REPEATS, FIRST_REPEATS, MOST_SHAPES, REPEAT_SHARE, SURE_VALUES};
+use crate::limits::{
+    FIRST_EQUAL_REPEATS, FIRST_REPEATS, LITTLE_MEMORY, MOST_SHAPES, REPEAT_SHARE, SURE_VALUES,
+};
 use crate::order::Point;
 use crate::region::{Region, Spans};
 use crate::trial::{Argument, Block, Form, Launch, Verdict};
@@ -58,8 +61,7 @@ pub struct Trials {
     shapes: FxHashMap<u64, Shape>,
     /// The kernels, by build and name, whose trials have failed in a way that would only repeat.
     hopeless: Vec<(u64, String)>,
-    /// The finding about the latest kernel that crashed in a trial, should the program's own launch fail too.
-    pub(super) crash: Option<Finding>,
+    pub(super) crash: Option<Crash>,
     spent_on_repeats: Duration,
     /// For each launch that is about to begin, by its call's number: what is known of it.
     upcoming: FxHashMap<u64, Arc<[Seen]>>,
@@ -272,12 +274,15 @@ impl Judge {
         let trials = self.trials.as_mut()?;
         let Some(shape) = trials.shapes.get(&plan.shape) else { return Some(plan) };
         let (is_equal, share) = (shape.values == plan.values, plan.began / REPEAT_SHARE);
+        // The time of a first trial on little memory is mostly that of building the program, which is not done again.
+        let bytes: usize = plan.given.iter().map(|(_, memory, _)| memory.extent.len()).sum();
+        let cost = if shape.trials == 1 && bytes < LITTLE_MEMORY { Duration::ZERO } else { shape.cost };
         let has_had_enough =
-            shape.trials >= FIRST_EQUAL_REPEATS || shape.cost * FIRST_EQUAL_REPEATS > FIRST_REPEATS;
+            shape.trials >= FIRST_EQUAL_REPEATS || cost * FIRST_EQUAL_REPEATS > FIRST_REPEATS;
         let allowance = if is_equal && has_had_enough { share / 4 } else { FIRST_REPEATS + share };
         if !is_equal && shape.trials < SURE_VALUES {
             return Some(plan);
-        } else if trials.spent_on_repeats + shape.cost < allowance {
+        } else if trials.spent_on_repeats + cost < allowance {
             return Some(Plan { is_optional: true, ..plan });
         }
         // That an earlier launch wrote makes no write of this one certain, so then the guess from the source stands.

@@ -1,6 +1,6 @@
 //! The rule `use-after-fork`: a child calls OpenCL, though it has only the forking thread of its parent's driver.
 
-use clinch_sys::{cl_int, status_name};
+use clinch_sys::{CL_INVALID_DEVICE, cl_int};
 
 use super::Judge;
 use crate::{Finding, Origin, Record, Rule, Severity};
@@ -46,12 +46,14 @@ impl Judge {
         }
     }
 
-    /// The finding, if this is such a child and the current call fails before any has needed the driver. NVIDIA's
-    /// refuses even a query there.
-    pub(super) fn failed_after_fork(&mut self, code: cl_int) -> Option<Finding> {
-        let (fork, name) =
-            (self.fork.take_if(|fork| fork.first.is_none())?, status_name(code).unwrap_or("an error"));
-        Some(fork.finding(self.host.call()).why(format!("here the child's call fails with `{name}`")))
+    /// The finding, if the current call fails only because this is such a child. NVIDIA's driver then says that a device
+    /// is invalid, in calls that are given none.
+    pub(super) fn failed_after_fork(&self, code: cl_int) -> Option<Finding> {
+        let call = self.host.call();
+        let is_due_to_fork =
+            code == CL_INVALID_DEVICE && matches!(call.call, "clGetPlatformInfo" | "clGetDeviceIDs");
+        let fork = self.fork.as_ref().filter(|_| is_due_to_fork)?;
+        Some(fork.finding(call).note("this driver refuses the child's call with `CL_INVALID_DEVICE`"))
     }
 
     /// The current call blocks, which is where such a child usually hangs.

@@ -2,7 +2,7 @@
 
 use clinch_model::command::{Command, MemoryFacts, Target};
 use clinch_model::history::Effect;
-use clinch_model::judge::Plan;
+use clinch_model::judge::{Judge, Plan};
 use clinch_model::region::{Region, Span, Spans};
 use clinch_model::trial::{Argument, Dependence, Influence, Outcome, Verdict};
 use clinch_sys::{CL_MAP_FAILURE, CL_OUT_OF_RESOURCES};
@@ -24,20 +24,20 @@ impl Program {
         buffer
     }
 
-    fn plan_launch(&mut self, queue: usize, buffer: usize) -> (Command<'static>, Plan) {
-        let kernel = self.kernel_on(Effect::MayWrite, buffer);
+    /// Launches a new kernel on a buffer, after `conclude` has ended its trial.
+    fn launch_after_trial(&mut self, queue: usize, buffer: usize, conclude: impl FnOnce(&mut Judge, &Plan)) {
+        let (kernel, mut slot) = (self.kernel_on(Effect::MayWrite, buffer), None);
         self.judge.value_set(kernel, 0, Some(Argument::Bytes(buffer.to_ne_bytes().into())));
         let command = Command { queue, waits: &[], blocking: false, work: launch(kernel) };
         let plan = self.call("clEnqueueNDRangeKernel").plan_trial(&command).expect("a new kernel is tried");
-        (command, plan)
-    }
-
-    /// Launches a new kernel on a buffer, with the verdict that `answer` gives for the plan.
-    fn launch_tried(&mut self, queue: usize, buffer: usize, answer: impl FnOnce(&Plan) -> Verdict) {
-        let ((command, plan), mut slot) = (self.plan_launch(queue, buffer), None);
-        self.judge.tried(&plan, &answer(&plan));
+        conclude(&mut self.judge, &plan);
         self.judge.begin(&command, &mut slot);
         self.judge.accepted(slot.as_mut().unwrap(), command.work, None, (0, [0; 2]));
+    }
+
+    /// The same, with the verdict that `answer` gives for the plan.
+    fn launch_tried(&mut self, queue: usize, buffer: usize, answer: impl FnOnce(&Plan) -> Verdict) {
+        self.launch_after_trial(queue, buffer, |judge, plan| judge.tried(plan, &answer(plan)));
     }
 }
 
@@ -97,13 +97,17 @@ fn a_result_of_unset_padding_counts_only_once_it_is_fetched() {
 
 #[test]
 fn a_crash_on_the_copies_counts_only_if_the_device_then_fails() {
-    for (code, expected) in
-        [(CL_MAP_FAILURE, &NOTHING[..]), (CL_OUT_OF_RESOURCES, &["warning kernel-out-of-bounds"])]
-    {
+    for (has_ended_well, code, expected) in [
+        (false, CL_MAP_FAILURE, &NOTHING[..]),
+        (true, CL_OUT_OF_RESOURCES, &NOTHING),
+        (false, CL_OUT_OF_RESOURCES, &["warning kernel-out-of-bounds"]),
+    ] {
         let mut program = with_trials();
         let (queue, buffer) = (program.queue(true), program.buffer(None));
-        let (_, plan) = program.plan_launch(queue, buffer);
-        program.judge.trial_crashed(&plan);
+        program.launch_after_trial(queue, buffer, |judge, plan| judge.trial_crashed(plan));
+        if has_ended_well {
+            program.finish(queue);
+        }
         program.call("clEnqueueMapBuffer").failed(code);
         assert_eq!(program.findings(), expected);
     }
