@@ -41,6 +41,8 @@ pub const MOST_TRIES: usize = 200;
 pub const REPLAY_PATIENCE: Duration = ms(200);
 /// The longest that a waiting thread sleeps, since some drivers give no callback when a command fails.
 pub const LONGEST_SLEEP: Duration = ms(5);
+/// The shortest, which is about as long as a short command takes.
+pub const SHORTEST_SLEEP: Duration = us(50);
 /// A waiting thread gives way to one that is busy enqueueing for at most this long, so that the run goes on.
 pub const GIVE_WAY: Duration = ms(20);
 /// That other thread counts as busy for this long after an enqueue, which covers a slice of the system's scheduler.

@@ -8,7 +8,7 @@ use clinch_model::stress::Freedom;
 use clinch_sys::*;
 
 use super::engine::{State, WAKEUP, Wait, advance, state};
-use super::limits::{GIVE_WAY, GIVE_WAY_AFTER_ENQUEUE, GIVE_WAY_STEP, LONGEST_SLEEP};
+use super::limits::{GIVE_WAY, GIVE_WAY_AFTER_ENQUEUE, GIVE_WAY_STEP, LONGEST_SLEEP, SHORTEST_SLEEP};
 use super::loans::Loan;
 use super::order::Id;
 use super::{background, callbacks, choices, loans, may};
@@ -97,7 +97,9 @@ fn drive(mut done: impl FnMut(&mut State) -> bool) {
             return;
         }
         advance();
-        WAKEUP.sleep(seen, LONGEST_SLEEP);
+        // NVIDIA's driver can take milliseconds to call back, so a command that has just started is looked at sooner.
+        let limit = (state().moved_at.elapsed() / 4).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
+        WAKEUP.sleep(seen, limit);
     }
 }
 
