@@ -98,6 +98,9 @@ pub const FIRST_WINDOWS_OF_READS: u32 = 16;
 pub const FIRST_PAUSES: u32 = 16;
 /// The same for all call sites together, which comes to 50 ms.
 pub const MOST_PAUSES: u32 = 256;
+/// Launches that wait for an overwritten argument to change again. A correct program that hands a kernel from thread to
+/// thread waits out each of them.
+pub const MOST_LONG_PAUSES: u32 = 8;
 /// Releases of events from one call site whose stacks are kept. A stack is a large part of a launch's cost.
 pub const FIRST_RELEASES: u32 = 1024;
 /// Callbacks from one call site that are held back, so that the code after that call still meets the guards.

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use clinch_model::command::WorkKind;
+use clinch_model::command::Work;
 use clinch_model::judge::{Completion, Judge};
 use clinch_sys::*;
 
@@ -24,15 +24,15 @@ use crate::os::threads;
 pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sent) -> Sent {
     // SAFETY: this runs inside the call that enqueues the command.
     unsafe { call::capture_stack() };
-    // A race on a kernel's arguments shows only if the threads really overlap, which a short pause makes likely.
-    if command.kind() == WorkKind::Launch
-        && threads::program_has_threads()
-        && with(Judge::launch_should_pause) == Some(true)
-    {
-        std::thread::sleep(PAUSE);
-    }
     // SAFETY: the wait list is the program's.
     let mut described = unsafe { command.describe() };
+    // A race on a kernel's arguments is certain only if the threads really overlap, which pauses bring about.
+    if let Work::Launch { kernel, .. } = described.work
+        && threads::program_has_threads()
+    {
+        let is_due = |turn: &u32| with(|judge| judge.launch_should_pause(kernel, *turn > 0)) == Some(true);
+        (0..PAUSES_OF_A_LAUNCH).take_while(is_due).for_each(|_| std::thread::sleep(PAUSE));
+    }
     let (wanted, mut copy, mut own_event) = (command.event, Vec::new(), null_mut());
     // Some drivers abort or hang on this, so they get a copy and the program gets further.
     if described.waits.as_ptr_range().contains(&wanted.cast_const().cast()) {

@@ -20,6 +20,8 @@ pub const QUARTERS_OF_DEVICE: usize = 3;
 
 /// A launch in a program with threads pauses this long, which is enough for another thread to set an argument.
 pub const PAUSE: Duration = Duration::from_micros(200);
+/// One launch pauses at most this often, for about 50 ms in all. Another thread gets its turn by then, on a busy machine too.
+pub const PAUSES_OF_A_LAUNCH: u32 = 200;
 /// No driver takes an argument this large, so its bytes need not be there.
 pub const LARGEST_ARGUMENT: usize = 1 << 16;
 /// Of a longer argument only this many bytes are read, in case its size is the program's mistake.

@@ -19,9 +19,33 @@ pub struct Launchers {
     have_raced: bool,
     /// Findings that count once this thread launches too.
     suspected: Vec<(u32, Finding)>,
+    /// The call of the launch that is in a long pause. The other threads must go on meanwhile.
+    pausing: Option<u64>,
 }
 
 impl Judge {
+    /// Whether the current call should pause before it launches, to give a thread that shares the kernel time to show
+    /// itself. It asks again after each pause, and then `has_paused`.
+    pub fn launch_should_pause(&mut self, address: usize, has_paused: bool) -> bool {
+        (!has_paused && self.sampling.pause_is_due(self.host.call().stack, || self.host.age()))
+            || self.race_is_undecided(address)
+    }
+
+    /// Whether a thread that still runs has overwritten an argument of this launch, and may yet do so during it.
+    fn race_is_undecided(&mut self, address: usize) -> bool {
+        let launch = self.host.call_without_stack();
+        let Some(kernel) = self.kernel(address).filter(|it| !it.launchers.have_raced) else { return false };
+        let (overwritten, pausing) = (kernel.overwritten(launch.thread), kernel.launchers.pausing);
+        let is_undecided =
+            overwritten.iter().any(|(_, theirs)| self.callers.contains_key(&theirs.set.thread))
+                && overwritten.iter().all(|(_, theirs)| theirs.set.number < launch.number)
+                && pausing.map_or_else(|| self.sampling.long_pause_is_due(), |call| call == launch.number);
+        if let Some(kernel) = self.kernel(address).filter(|_| is_undecided) {
+            kernel.launchers.pausing = Some(launch.number);
+        }
+        is_undecided
+    }
+
     /// A program with threads launches a kernel. Each pair is a setting of this thread and the one that replaced it.
     pub(super) fn shared_launch(
         &mut self,
@@ -33,6 +57,7 @@ impl Judge {
         else {
             return;
         };
+        launchers.pausing.take_if(|call| *call == launch.number);
         if launchers.threads.len() < MOST_LAUNCHERS && !launchers.threads.contains(&launch.thread) {
             launchers.threads.push(launch.thread);
         }
@@ -61,7 +86,7 @@ impl Judge {
         }
     }
 
-    pub(super) fn argument_overwritten(
+    fn argument_overwritten(
         &self,
         address: usize,
         own: &Argument,

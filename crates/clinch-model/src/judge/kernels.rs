@@ -170,6 +170,16 @@ pub struct Reach {
 }
 
 impl Kernel {
+    /// Each setting that a thread has not yet launched, with the other thread's that has replaced it.
+    #[inline]
+    pub(super) fn overwritten(&self, thread: u32) -> Vec<(Argument, Argument)> {
+        let own = self.unlaunched.iter().filter(|own| own.set.thread == thread);
+        own.map(|own| (own, &self.arguments[own.index]))
+            .filter(|(own, now)| now.set.thread != thread && now.digest != own.digest)
+            .map(|(own, now)| (*own, *now))
+            .collect()
+    }
+
     #[inline]
     pub(super) fn reach(&self) -> Reach {
         let mut reach = Reach {
@@ -394,24 +404,12 @@ impl Judge {
         }
     }
 
-    /// Whether a launch should pause first, to give a thread that shares the kernel time to show itself.
-    pub fn launch_should_pause(&mut self) -> bool {
-        self.sampling.pause_is_due(self.host.call().stack, || self.host.age())
-    }
-
     /// The call `by` launches or records a kernel with the arguments that it has now.
     #[inline]
     pub(super) fn take_arguments(&mut self, address: usize, by: Origin) -> Option<Reach> {
         let kernel = self.kernel(address)?;
-        let (thread, mut overwritten) = (by.thread, Vec::new());
-        kernel.unlaunched.retain(|own| {
-            let now = &kernel.arguments[own.index];
-            let racing = now.set.thread != thread && now.digest != own.digest;
-            if own.set.thread == thread && racing {
-                overwritten.push((*own, *now));
-            }
-            own.set.thread != thread
-        });
+        let overwritten = kernel.overwritten(by.thread);
+        kernel.unlaunched.retain(|own| own.set.thread != by.thread);
         let reach = kernel.reach();
         if self.host.has_threads() {
             self.shared_launch(address, by, &overwritten);

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::StackId;
 use crate::limits::{
     CLOSE_OVERHEAD, FIRST_ALLOWANCE, FIRST_PAUSES, FIRST_RELEASES, FIRST_TIMES, FIRST_WINDOWS,
-    FIRST_WINDOWS_OF_READS, LATE_CALLBACKS, LONGEST_DEBT, MOST_CALL_SITES, MOST_PAUSES, SURE_TIMES,
-    TIME_FOR_ALLOWANCE, TIME_SHARE,
+    FIRST_WINDOWS_OF_READS, LATE_CALLBACKS, LONGEST_DEBT, MOST_CALL_SITES, MOST_LONG_PAUSES, MOST_PAUSES,
+    SURE_TIMES, TIME_FOR_ALLOWANCE, TIME_SHARE,
 };
 
 /// Limits something that takes a fraction of a millisecond, so that a short program stays short.
@@ -47,6 +47,7 @@ impl Turns {
 pub struct Sampling {
     first_times: Allowance,
     pauses: Allowance,
+    long_pauses: u32,
     commands: Turns,
     returns: Turns,
     launches: Turns,
@@ -96,6 +97,12 @@ impl Sampling {
         self.pauses.used < MOST_PAUSES
             && self.launches.count(stack) <= FIRST_PAUSES
             && self.pauses.take(age())
+    }
+
+    /// Whether a launch whose argument was overwritten should go on pausing until that happens again.
+    pub fn long_pause_is_due(&mut self) -> bool {
+        self.long_pauses = self.long_pauses.saturating_add(1);
+        self.long_pauses <= MOST_LONG_PAUSES
     }
 
     /// Counts time that close watching took.

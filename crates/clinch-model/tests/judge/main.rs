@@ -5,5 +5,6 @@ mod host_memory;
 mod objects;
 mod process;
 mod program;
+mod threads;
 mod trials;
 mod usm;

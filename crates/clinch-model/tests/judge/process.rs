@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 pub struct State {
     pub call: Origin,
     pub callback: Option<Callback>,
+    pub has_threads: bool,
     /// The addresses that have been stored to, in order. A hash counts those in its range.
     pub stores: Vec<usize>,
     /// Every range that the judge has hashed or protected.
@@ -63,7 +64,7 @@ impl Host for Process {
     }
 
     fn has_threads(&self) -> bool {
-        false
+        self.state().has_threads
     }
 
     fn is_only_thread(&self) -> bool {
