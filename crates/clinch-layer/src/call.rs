@@ -7,6 +7,7 @@ use std::{io, ptr, thread};
 use clinch_model::{Origin, Site, StackId};
 
 use crate::os::registers::Registers;
+use crate::os::watch::stepping;
 use crate::os::{signals, threads};
 use crate::stack;
 
@@ -62,7 +63,7 @@ fn in_state<T>(state: State, work: impl FnOnce() -> T) -> T {
 pub fn enter<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
     LATEST_NAME.store(ptr::from_ref(name).cast_mut(), Relaxed);
     let entry = &Registers::current();
-    in_state(
+    let result = in_state(
         State {
             inside: true,
             name: Some(name),
@@ -71,7 +72,9 @@ pub fn enter<T>(name: &'static &'static str, work: impl FnOnce() -> T) -> T {
             ..IN_PROGRAM
         },
         || threads::without_cancellation(work),
-    )
+    );
+    stepping::start();
+    result
 }
 
 /// Runs the layer's own work: OpenCL calls made meanwhile on this thread go straight to the driver.

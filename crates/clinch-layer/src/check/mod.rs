@@ -113,7 +113,7 @@ impl Mode for Check {
             outcome
         });
         if FILTER.has_close_watch() {
-            step_on();
+            open_window();
         }
         outcome
     }
@@ -187,8 +187,8 @@ impl Mode for Check {
 }
 
 #[inline(never)]
-fn step_on() {
+fn open_window() {
     if let Some(window) = with(Judge::window).flatten() {
-        stepping::start(*window);
+        stepping::open(*window);
     }
 }

@@ -13,7 +13,7 @@ macro_rules! exports {
         mod internal {
             use super::*;
             $(
-                #[inline]
+                #[inline(never)]
                 pub unsafe extern "system" fn $name($($parameter: $type),*) -> $result {
                     match route().$name {
                         // SAFETY: the arguments are the caller's, for this very function.
@@ -31,6 +31,11 @@ macro_rules! exports {
                 unsafe { internal::$name($($parameter),*) }
             }
         )*
+
+        /// Where each private copy begins. The export jumps there.
+        pub fn addresses() -> Vec<usize> {
+            vec![$(internal::$name as *const () as usize),*]
+        }
 
         /// The layer's function that stands in for the loader's of this name.
         pub fn find(name: &[u8]) -> Option<*mut c_void> {

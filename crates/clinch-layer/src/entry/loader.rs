@@ -10,7 +10,6 @@ use clinch_sys::*;
 use super::{entries, old_extensions};
 use crate::os::linker::{self, Library};
 use crate::os::objects::{self, Object};
-use crate::os::watch::stepping;
 use crate::{call, channel};
 
 struct Loader {
@@ -35,8 +34,6 @@ pub fn saw_layer_support() {
 /// Where the exports send their calls.
 #[inline]
 pub fn route() -> &'static Table {
-    // The call would end the stepping anyway, but only after a hundred more steps through the loader and this layer.
-    stepping::stop();
     ROUTE.get().unwrap_or_else(connect)
 }
 

@@ -16,7 +16,11 @@ pub fn begin() {}
 
 pub fn prepare() {}
 
-pub fn start(_: Window) {}
+pub fn end_at(_: Vec<usize>) {}
+
+pub fn open(_: Window) {}
+
+pub fn start() {}
 
 pub fn stop() {}
 

@@ -6,8 +6,8 @@
 
 use std::arch::naked_asm;
 use std::cell::{Cell, RefCell};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use clinch_model::judge::Window;
@@ -26,6 +26,8 @@ const TRAP_FLAG: i64 = 0x100;
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 /// When the program began to use OpenCL.
 static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// Where the layer's OpenCL functions begin, in order.
+static ENTRIES: OnceLock<Vec<usize>> = OnceLock::new();
 
 thread_local! {
     static WINDOW: RefCell<Window> = const { RefCell::new(Window::EMPTY) };
@@ -40,6 +42,12 @@ thread_local! {
 /// From now on the process earns steps.
 pub fn begin() {
     LazyLock::force(&BEGAN);
+}
+
+/// Has a window end as soon as it reaches one of these functions. They would [`stop`] it too, but many steps later.
+pub fn end_at(mut entries: Vec<usize>) {
+    entries.sort_unstable();
+    ENTRIES.get_or_init(|| entries);
 }
 
 /// Whether this process can step at all.
@@ -58,8 +66,8 @@ fn steps_earned() -> u64 {
     FIRST_STEPS + steps(TIME_FOR_EARLY_STEP).min(EARLY_STEPS + steps(TIME_FOR_LATER_STEP))
 }
 
-/// Begins to step, if the process can afford it and this thread takes the signal.
-pub fn start(window: Window) {
+/// Opens a window for the code after the current call, if the process can afford it and this thread takes the signal.
+pub fn open(window: Window) {
     let left = u32::try_from(steps_earned().saturating_sub(TAKEN.load(Relaxed))).unwrap_or(u32::MAX);
     // No window takes more than half of what is left, so that each later call site gets some.
     let steps = match (window.is_needed, window.is_first) {
@@ -74,6 +82,13 @@ pub fn start(window: Window) {
         WINDOW.set(window);
         RETURNED.set(false);
         STEPS_LEFT.set(Some(steps));
+    }
+}
+
+/// Begins to step if a window is open. This is the last thing that a call does, so that the steps are the program's.
+#[inline(always)]
+pub fn start() {
+    if STEPS_LEFT.get().is_some_and(|left| left > 0) {
         set_trap_flag(true);
     }
 }
@@ -120,6 +135,9 @@ fn inspect(context: &ucontext_t) -> bool {
     if RETURNED.get() {
         // SAFETY: the context is that of the running handler, so the frame that it interrupted is live.
         unsafe { observer().returned(sp, Registers::interrupted(context)) };
+        return false;
+    }
+    if ENTRIES.get().is_some_and(|entries| entries.binary_search(&pc).is_ok()) {
         return false;
     }
     // Binding a function takes hundreds of steps, and an OpenCL call would end the window anyway.

@@ -1,15 +1,17 @@
 //! Hardware watchpoints, by `perf_event_open`. They raise `SIGTRAP` just after an access.
 
 use std::ffi::c_int;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use clinch_model::judge::{WATCHPOINTS, Word};
 use clinch_model::region::Span;
+use rustix::fs::OFlags;
 
 use super::limits::{FIRST_DESCRIPTOR, MOST_THREADS};
 use super::methods::Method;
 use super::{observer, signals, stepping};
-use crate::os::{signal_stack, threads};
+use crate::os::{files, signal_stack, threads};
 
 /// Marks the signals of our watchpoints. The low byte is the length.
 const TAG: u64 = u64::from_be_bytes(*b"clinch\0\0");
@@ -18,6 +20,13 @@ const TAG: u64 = u64::from_be_bytes(*b"clinch\0\0");
 static DESCRIPTORS: [[AtomicI32; MOST_THREADS]; WATCHPOINTS] =
     [const { [const { AtomicI32::new(0) }; MOST_THREADS] }; WATCHPOINTS];
 static REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// Grows the table of descriptors to where ours will be. Call this before there are threads: with some, the kernel takes
+/// 10 to 20 ms over it.
+pub fn make_room() {
+    let root = files::open(Path::new("/"), OFlags::PATH);
+    drop(root.map(|root| rustix::io::fcntl_dupfd_cloexec(root, FIRST_DESCRIPTOR)));
+}
 
 /// Puts the watchpoint of one register on a word, or takes it off.
 pub fn set(register: usize, word: Option<&Word>) {
