@@ -80,8 +80,7 @@ impl Declaration {
         self.ensure_conditions(grid, values)?;
 
         let mut operation = Operation::Launch(Launch {
-            kernel: self.instances.clone(),
-            lane: lane.index,
+            kernel: self.instances.for_lane(lane.index),
             settings: SmallVec::new(),
             dimensions: grid.dimensions(),
             global: grid.global(),
