@@ -40,8 +40,6 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let has_gap = blocks.iter().any(|block| runner.margins(block, Placement::End)[0] > 0);
     let needs_both = has_junk || !saw_reads || runner.launch.needs_alignment || has_gap;
 
-    let stays_inside = |run: &Run| run.ending == Ending::Completed && run.overruns().next().is_none();
-
     let low = needs_both.then(|| trial.run(&trial.all(LOW_JUNK), Placement::Start)).transpose()?;
     let may_be_misled = has_junk && low.as_ref().is_some_and(stays_inside);
     if may_be_misled && !saw_reads {
@@ -70,7 +68,7 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
         let differs = low.is_some_and(|low| (0..blocks.len()).any(|block| trial.differs(block, &low, &high)));
         drop(high);
         if has_junk && !trial.verdict.overruns.is_empty() {
-            trial.confirm_overruns()?;
+            trial.confirm_overruns(may_be_misled)?;
         }
         if (differs || trial.may_have_moved_junk())
             && trial.verdict.overruns.is_empty()
@@ -80,6 +78,10 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
         }
     }
     Ok(trial.conclude())
+}
+
+fn stays_inside(run: &Run) -> bool {
+    run.ending == Ending::Completed && run.overruns().next().is_none()
 }
 
 /// Whether an overrun lies where high junk points as an index. Beside another overrun it is only what came of that one.
@@ -224,10 +226,18 @@ impl Trial<'_> {
         }));
     }
 
-    /// Keeps the overruns only if the kernel makes them on the program's own bytes too. Otherwise junk led it there.
-    fn confirm_overruns(&mut self) -> Result<()> {
+    /// High junk in the margins, and this inside the blocks, or else the program's own bytes.
+    fn inside(&self, inside: Option<u8>) -> Vec<Junk> {
+        self.all(HIGH_JUNK).into_iter().map(|it| Junk { inside, ..it }).collect()
+    }
+
+    /// Keeps the overruns only if the kernel makes them on the program's own bytes too. Junk is blamed if it does not, or
+    /// if zeros keep it in bounds: the program's unset bytes may be as wild as junk.
+    fn confirm_overruns(&mut self, may_be_misled: bool) -> Result<()> {
         let with_junk = std::mem::take(&mut self.verdict.overruns);
-        let mut is_sure = false;
+        let is_misled =
+            may_be_misled && stays_inside(&self.run(&self.inside(Some(LOW_JUNK)), Placement::End)?);
+        let mut is_sure = self.broken.is_some();
         for (junk, placement) in [(LOW_JUNK, Placement::Start), (HIGH_JUNK, Placement::End)] {
             let own: Vec<_> = self.all(junk).into_iter().map(|it| Junk { inside: None, ..it }).collect();
             if self.broken.is_none() {
@@ -236,18 +246,17 @@ impl Trial<'_> {
                 is_sure |= run.ending != Ending::Completed;
             }
         }
-        if !self.verdict.overruns.is_empty() {
-            return Ok(());
-        } else if is_sure {
+        if self.verdict.overruns.is_empty() && is_sure && !is_misled {
             self.verdict.overruns = with_junk;
+        }
+        if !self.verdict.overruns.is_empty() && !is_misled {
             return Ok(());
         }
         for source in
             (0..self.verdict.blocks.len()).filter(|&it| !self.runner.launch.blocks[it].junked.is_empty())
         {
             for junk in [HIGH_JUNK, LOW_JUNK] {
-                let mut only: Vec<_> =
-                    self.all(HIGH_JUNK).into_iter().map(|it| Junk { inside: None, ..it }).collect();
+                let mut only = self.inside(is_misled.then_some(LOW_JUNK));
                 only[source].inside = Some(junk);
                 if self.broken.is_none() && self.run(&only, Placement::End)?.overruns().next().is_some() {
                     self.verdict.dependences.push(Dependence { source, misleads: true, results: Vec::new() });

@@ -9,12 +9,11 @@ use clinch_model::judge::{Completion, Judge};
 use clinch_sys::*;
 
 use super::limits::*;
-use super::{NEXT, callbacks, explanations, late_callbacks, tell, trials, with};
+use super::{NEXT, callbacks, explanations, late_callbacks, tell, thread, trials, with};
 use crate::call;
 use crate::cl::arrays::WaitList;
 use crate::cl::driver::status_of;
 use crate::cl::{Enqueue, Sent};
-use crate::os::threads;
 
 /// Has the judge look at a command, and `send` give it to the driver.
 ///
@@ -28,7 +27,7 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
     let mut described = unsafe { command.describe() };
     // A race on a kernel's arguments is certain only if the threads really overlap, which pauses bring about.
     if let Work::Launch { kernel, .. } = described.work
-        && threads::program_has_threads()
+        && thread::calls_may_overlap()
     {
         let is_due = |turn: &u32| with(|judge| judge.launch_should_pause(kernel, *turn > 0)) == Some(true);
         (0..PAUSES_OF_A_LAUNCH).take_while(is_due).for_each(|_| std::thread::sleep(PAUSE));

@@ -49,6 +49,10 @@ impl Host for Process {
         threads::program_has_threads()
     }
 
+    fn calls_may_overlap(&self) -> bool {
+        thread::calls_may_overlap()
+    }
+
     fn is_only_thread(&self) -> bool {
         threads::of_program().is_some_and(|ids| ids.len() == 1)
     }

@@ -15,7 +15,6 @@ use rustc_hash::FxHasher;
 use super::limits::{ARGUMENT_BYTES, LARGEST_ARGUMENT};
 use super::{FILTER, tell, trials, with};
 use crate::cl::driver::{query, query_text};
-use crate::os::threads;
 use crate::{call, crash};
 
 /// What the driver says about a parameter, or else what the source has `shown`.
@@ -178,9 +177,7 @@ unsafe fn read(address: usize, size: usize) -> ArgumentValue {
         },
     };
     let mut hasher = FxHasher::with_seed(size);
-    if threads::program_has_threads() {
-        hasher.write(bytes);
-    }
+    hasher.write(bytes);
     ArgumentValue::Bytes {
         digest: hasher.finish(),
         word: bytes.try_into().ok().map(usize::from_ne_bytes),

@@ -1,6 +1,7 @@
 //! What the checker knows about the calling thread.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clinch_model::Origin;
 use clinch_model::judge::{Activation, Callback, Judge, Owner};
@@ -10,6 +11,9 @@ use super::tell;
 use crate::os::watch::stepping;
 use crate::os::{objects, signal_stack, threads};
 use crate::{call, stack};
+
+/// Whether a callback has called OpenCL on a thread that is not the program's.
+static CALLBACK_HAS_CALLED: AtomicBool = AtomicBool::new(false);
 
 // None of these has a destructor, so they work in `free`, in signal handlers and while the thread ends.
 thread_local! {
@@ -50,7 +54,15 @@ pub fn prepare() {
     if callback().is_none() {
         threads::note_caller();
         tell(Judge::thread_begins);
+    } else {
+        CALLBACK_HAS_CALLED.store(true, Relaxed);
     }
+}
+
+/// Whether the program's code has run on several threads, be they its own or those that run its callbacks.
+#[inline]
+pub fn calls_may_overlap() -> bool {
+    threads::program_has_threads() || CALLBACK_HAS_CALLED.load(Relaxed)
 }
 
 /// Whether this thread holds the judge's lock, or is about to.

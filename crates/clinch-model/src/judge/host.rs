@@ -62,6 +62,8 @@ pub trait Host: Sync {
 
     /// Whether the program has ever had a second thread.
     fn has_threads(&self) -> bool;
+    /// Whether it has had one, or a callback on another thread has called OpenCL.
+    fn calls_may_overlap(&self) -> bool;
     /// Whether this thread is the only one of the program now.
     fn is_only_thread(&self) -> bool;
     /// The system's number for this thread.

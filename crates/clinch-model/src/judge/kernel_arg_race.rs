@@ -36,17 +36,18 @@ impl Judge {
         let launch = self.host.call_without_stack();
         let Some(kernel) = self.kernel(address).filter(|it| !it.launchers.have_raced) else { return false };
         let (overwritten, pausing) = (kernel.overwritten(launch.thread), kernel.launchers.pausing);
-        let is_undecided =
-            overwritten.iter().any(|(_, theirs)| self.callers.contains_key(&theirs.set.thread))
-                && overwritten.iter().all(|(_, theirs)| theirs.set.number < launch.number)
-                && pausing.map_or_else(|| self.sampling.long_pause_is_due(), |call| call == launch.number);
+        // A thread that only runs callbacks is not among the callers.
+        let may_call = |thread| self.callers.contains_key(&thread) || !self.callbacks.is_empty();
+        let is_undecided = overwritten.iter().any(|(_, theirs)| may_call(theirs.set.thread))
+            && overwritten.iter().all(|(_, theirs)| theirs.set.number < launch.number)
+            && pausing.map_or_else(|| self.sampling.long_pause_is_due(), |call| call == launch.number);
         if let Some(kernel) = self.kernel(address).filter(|_| is_undecided) {
             kernel.launchers.pausing = Some(launch.number);
         }
         is_undecided
     }
 
-    /// A program with threads launches a kernel. Each pair is a setting of this thread and the one that replaced it.
+    /// A program whose calls may overlap launches a kernel. Each pair is a setting of this thread and the one that replaced it.
     pub(super) fn shared_launch(
         &mut self,
         address: usize,

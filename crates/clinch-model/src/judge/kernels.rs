@@ -180,6 +180,19 @@ impl Kernel {
             .collect()
     }
 
+    /// A thread launches its own settings, and those that others have made for it.
+    #[inline]
+    fn note_launch(&mut self, thread: u32) {
+        let Kernel { unlaunched, arguments, .. } = self;
+        if unlaunched.iter().all(|it| it.set.thread == thread) {
+            return unlaunched.clear();
+        }
+        let own: Vec<_> = unlaunched.iter().filter(|it| it.set.thread == thread).map(|it| it.index).collect();
+        let is_for_it =
+            |it: &Argument| !own.contains(&it.index) && arguments[it.index].set.number == it.set.number;
+        unlaunched.retain(|it| it.set.thread != thread && !is_for_it(it));
+    }
+
     #[inline]
     pub(super) fn reach(&self) -> Reach {
         let mut reach = Reach {
@@ -319,7 +332,10 @@ impl Judge {
             (ArgumentValue::Pointer(_), _) => false,
         };
         // With one thread the place matters only if it names a new object, and a stack is expensive.
-        if names_the_same && kernel.arguments[index].is_set && handle.is_usable() && !self.host.has_threads()
+        if names_the_same
+            && kernel.arguments[index].is_set
+            && handle.is_usable()
+            && !self.host.calls_may_overlap()
         {
             return is_wrong;
         }
@@ -409,9 +425,9 @@ impl Judge {
     pub(super) fn take_arguments(&mut self, address: usize, by: Origin) -> Option<Reach> {
         let kernel = self.kernel(address)?;
         let overwritten = kernel.overwritten(by.thread);
-        kernel.unlaunched.retain(|own| own.set.thread != by.thread);
+        kernel.note_launch(by.thread);
         let reach = kernel.reach();
-        if self.host.has_threads() {
+        if self.host.calls_may_overlap() {
             self.shared_launch(address, by, &overwritten);
         }
         Some(reach)

@@ -67,6 +67,10 @@ impl Host for Process {
         self.state().has_threads
     }
 
+    fn calls_may_overlap(&self) -> bool {
+        self.has_threads()
+    }
+
     fn is_only_thread(&self) -> bool {
         true
     }

@@ -95,6 +95,18 @@ fn a_launch_does_not_wait_for_a_thread_that_has_ended() {
 }
 
 #[test]
+fn a_setting_that_another_thread_has_launched_is_not_overwritten_later() {
+    let mut shared = Shared::new();
+    for (sets, launches) in [(1, 2), (2, 1)].repeat(3) {
+        shared.set(sets);
+        shared.call(launches, "clEnqueueNDRangeKernel");
+        let call = shared.program.process.state().call;
+        shared.go_on(call);
+    }
+    assert_eq!(shared.program.findings(), NOTHING);
+}
+
+#[test]
 fn a_kernel_that_is_handed_over_costs_only_a_few_long_pauses() {
     let mut shared = Shared::new();
     let mut pauses = 0;

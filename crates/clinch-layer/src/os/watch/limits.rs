@@ -12,7 +12,7 @@ pub const MOST_PROTECTED_ROWS: usize = 16;
 pub const MOST_PROTECTED: usize = 128;
 /// Threads that get watchpoints. Each costs a system call and a descriptor for every word.
 pub const MOST_THREADS: usize = 8;
-/// Descriptors of watchpoints are moved up here, so that those of the program keep their usual numbers.
+/// The layer's descriptors are moved up here where the limit allows, so that those of the program keep their usual numbers.
 pub const FIRST_DESCRIPTOR: i32 = 512;
 /// Signal masks also change in ways that are not interposed, so a survey of them is trusted for no longer than this.
 pub const SURVEY_LIFE: Duration = Duration::from_millis(50);
@@ -25,6 +25,8 @@ pub const SHORT_WINDOW: u32 = 1_000;
 pub const SHORTEST_WINDOW: u32 = 200;
 /// The steps that a process has at first. In a virtual machine one takes 15 us, so these take 30 ms.
 pub const FIRST_STEPS: u64 = 2_000;
+/// The first windows of new call sites may borrow this many more, so that repeats at old ones cannot leave them none.
+pub const RESERVED_STEPS: u64 = 2_000;
 /// A young process earns a step in this time, which makes a short test a quarter slower at most.
 pub const TIME_FOR_EARLY_STEP: Duration = Duration::from_micros(80);
 /// After this many steps, most programs have shown all their call sites.

@@ -68,14 +68,16 @@ fn steps_earned() -> u64 {
 
 /// Opens a window for the code after the current call, if the process can afford it and this thread takes the signal.
 pub fn open(window: Window) {
-    let left = u32::try_from(steps_earned().saturating_sub(TAKEN.load(Relaxed))).unwrap_or(u32::MAX);
+    let (earned, taken) = (steps_earned(), taken());
+    let left = u32::try_from(earned.saturating_sub(taken)).unwrap_or(u32::MAX);
+    let is_spent = taken >= earned + if window.is_first { RESERVED_STEPS } else { 0 };
     // No window takes more than half of what is left, so that each later call site gets some.
     let steps = match (window.is_needed, window.is_first) {
         (true, true) => LONG_WINDOW.min(left / 2).max(SHORTEST_WINDOW),
         (true, false) => SHORT_WINDOW.min(left / 4).max(SHORTEST_WINDOW / 2),
         (false, _) => SHORTEST_WINDOW.min(left / 4),
     };
-    if left == 0 && window.is_needed && Method::Stepping.is_allowed() {
+    if is_spent && window.is_needed && Method::Stepping.is_allowed() {
         observer().unchecked("some early reads in the middle of a small result, because stepping had used up its share of the time");
     } else if steps > 0 && works() && signals::this_thread_takes_traps() {
         signal_stack::provide();

@@ -121,6 +121,10 @@ fn open(word: &Word, thread: libc::pid_t) -> Result<c_int, c_int> {
             return Err(*libc::__errno_location());
         }
         let high = libc::syscall(libc::SYS_fcntl, low, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) as c_int;
+        // The limit on descriptors may be lower than that. Those of the standard streams must stay free all the same.
+        if high < 0 && low > libc::STDERR_FILENO {
+            return Ok(low);
+        }
         libc::syscall(libc::SYS_close, low);
         if high < 0 { Err(libc::EMFILE) } else { Ok(high) }
     }
