@@ -41,8 +41,7 @@ enum Value<T> {
 pub struct Pending<T> {
     command: Arc<Command>,
     value: Value<T>,
-    /// `None` if the command's lane has it. Threads that launch would otherwise all write one count of references.
-    scheduler: Option<Arc<Scheduler>>,
+    scheduler: Arc<Scheduler>,
     listener: Listener,
     spins: u8,
 }
@@ -72,7 +71,7 @@ impl Pending<()> {
                 Err(Error::invalid("device times are not recorded; open the context with `profiling(true)`"))
             }
         };
-        Pending::new(self.scheduler(), self.command.clone(), Value::Measured(measure))
+        Pending::new(&self.scheduler, self.command, Value::Measured(measure))
     }
 
     /// Work that only the program can be sure to end, on a thread that may block in any way.
@@ -93,14 +92,7 @@ impl Pending<()> {
 
 impl<T> Pending<T> {
     fn new(scheduler: &Arc<Scheduler>, command: Arc<Command>, value: Value<T>) -> Self {
-        let is_lanes = command.place().is_some_and(|place| Arc::ptr_eq(&place.lane.scheduler, scheduler));
-        let scheduler = (!is_lanes).then(|| scheduler.clone());
-        Self { command, value, scheduler, listener: Listener::default(), spins: 0 }
-    }
-
-    fn scheduler(&self) -> &Arc<Scheduler> {
-        let of_lane = || self.command.place().map(|place| &place.lane.scheduler);
-        self.scheduler.as_ref().or_else(of_lane).expect("a command keeps its place")
+        Self { command, value, scheduler: scheduler.clone(), listener: Listener::default(), spins: 0 }
     }
 
     pub(crate) fn with(scheduler: &Arc<Scheduler>, command: Arc<Command>, slot: Slot<T>) -> Self {
@@ -121,7 +113,7 @@ impl<T> Pending<T> {
     /// # Ok::<(), clinch::Error>(())
     /// ```
     pub fn completion(&self) -> Pending<()> {
-        Pending::of(self.scheduler(), self.command.clone())
+        Pending::of(&self.scheduler, self.command.clone())
     }
 
     /// A host step that also runs after a failure: it is told how the command has ended. The future that this gives ends
@@ -145,7 +137,7 @@ impl<T> Pending<T> {
         let step = Step::new(move || step(command.report()).map_err(|error| Error::of_step(error.into())));
         let after = smallvec![Dependency { command: self.command.clone(), needs_result: false }];
         let work = Work::Step(step.failing_with(&self.command));
-        Ok(Pending::of(self.scheduler(), self.scheduler().hold(work, after, Ticket::default())))
+        Ok(Pending::of(&self.scheduler, self.scheduler.hold(work, after, Ticket::default())))
     }
 
     /// Blocks until the command is done, and gives its result.
@@ -185,7 +177,7 @@ impl<T> Pending<T> {
         let value = match &mut self.value {
             Value::Known(value) => value.take(),
             Value::Shared(slot) => slot.lock().take(),
-            &mut Value::Measured(measure) => Some(measure(self.scheduler(), &self.command)?),
+            Value::Measured(measure) => Some(measure(&self.scheduler, &self.command)?),
         };
         value.ok_or_else(|| Error::invalid("this future has already given its result; await it only once"))
     }
@@ -212,7 +204,7 @@ impl<T: Send + 'static> Pending<T> {
 
     fn and_then<U: Send + 'static>(self, step: impl FnOnce(T) -> Result<U> + Send + 'static) -> Pending<U> {
         let after = smallvec![Dependency { command: self.command.clone(), needs_result: true }];
-        Pending::step(&self.scheduler().clone(), after, move || self.wait().and_then(step))
+        Pending::step(&self.scheduler.clone(), after, move || self.wait().and_then(step))
     }
 
     pub(crate) fn step(
@@ -269,7 +261,7 @@ impl<T> Future for Pending<T> {
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-                if this.scheduler().on_host_cores {
+                if this.scheduler.on_host_cores {
                     thread::yield_now();
                 }
             }

@@ -61,7 +61,7 @@ impl Setting {
             Self::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             Self::Local(bytes) => (*bytes, ptr::null()),
         };
-        // SAFETY: the value is null or `size` readable bytes, and `LaneKernel` locks the kernel.
+        // SAFETY: the value is null or `size` readable bytes, and `Instances` locks the kernel.
         unsafe { call!(kernel.api(), clSetKernelArg(kernel.raw(), index as u32, size, value)) }
     }
 }
@@ -74,46 +74,33 @@ struct Instance {
     arguments: Vec<Option<u64>>,
 }
 
-/// A kernel as the launches of one lane have it. It has its cache lines to itself, so that threads which launch on other
-/// lanes do not contend for its lock or its count of references.
+/// Has a cache line to itself, so that threads which launch on neighbouring lanes do not contend.
+#[derive(Default)]
 #[repr(align(128))]
-pub(crate) struct LaneKernel {
-    instance: Mutex<Option<Instance>>,
-    name: Arc<str>,
+struct LaneSlot(Mutex<Option<Instance>>);
+
+/// Driver objects for one kernel. Arguments are state of the object, so lanes that shared one would take turns.
+pub(crate) struct Instances {
+    name: String,
+    by_lane: [LaneSlot; 16],
     program: Arc<Program>,
 }
 
-impl LaneKernel {
+impl Instances {
+    pub(crate) fn new(program: Arc<Program>, name: &str) -> Self {
+        Self { name: name.into(), by_lane: Default::default(), program }
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
-    }
-}
-
-/// Driver objects for one kernel. Arguments are state of the object, so lanes that shared one would take turns.
-pub(crate) struct Instances([Arc<LaneKernel>; 16]);
-
-impl Instances {
-    pub(crate) fn new(program: &Arc<Program>, name: &str) -> Self {
-        let name = Arc::<str>::from(name);
-        let kernel =
-            |_| LaneKernel { instance: Mutex::default(), name: name.clone(), program: program.clone() };
-        Self(std::array::from_fn(kernel).map(Arc::new))
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        self.0[0].name()
-    }
-
-    #[inline]
-    pub(crate) fn for_lane(&self, index: usize) -> Arc<LaneKernel> {
-        self.0[index % self.0.len()].clone()
     }
 }
 
 /// Whoever makes a launch has checked it against the signature that the kernel's author vouched for.
 #[derive(Clone)]
 pub(crate) struct Launch {
-    pub(crate) kernel: Arc<LaneKernel>,
+    pub(crate) kernel: Arc<Instances>,
+    pub(crate) lane: usize,
     pub(crate) settings: SmallVec<[Setting; 4]>,
     pub(crate) dimensions: usize,
     pub(crate) global: [usize; 3],
@@ -126,8 +113,8 @@ impl Launch {
     /// The slot's wait list must be live events, and its place for an event null or writable.
     #[inline]
     pub(super) unsafe fn enqueue(&self, slot: Slot) -> Result<()> {
-        let LaneKernel { instance, name, program } = &*self.kernel;
-        let mut place = instance.lock();
+        let Instances { name, by_lane, program } = &*self.kernel;
+        let mut place = by_lane[self.lane % by_lane.len()].0.lock();
         let copy = slot.queue.program_copy();
         let Instance { kernel, arguments, .. } = match &mut *place {
             Some(instance) if instance.copy == copy => instance,

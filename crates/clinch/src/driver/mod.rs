@@ -97,7 +97,7 @@ pub(crate) type Api = &'static clinch_sys::Table;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Handle(pub(crate) *mut c_void);
 
-// SAFETY: OpenCL objects may be used from any thread; `LaneKernel` locks the one exception, kernel arguments.
+// SAFETY: OpenCL objects may be used from any thread; `Instances` locks the one exception, kernel arguments.
 unsafe impl Send for Handle {}
 // SAFETY: as above.
 unsafe impl Sync for Handle {}

@@ -63,7 +63,7 @@ impl Declaration {
         };
         let quirks = &program.context().device().info.quirks;
         let declaration = Self {
-            instances: Arc::new(Instances::new(program.raw(), name)),
+            instances: Arc::new(Instances::new(program.raw().clone(), name)),
             parameters: (0..limits.arguments).map(facts).collect(),
             conditions: Vec::new(),
             favourite_group: quirks.favourite_group.filter(|size| *size <= limits.largest_group),

@@ -80,7 +80,8 @@ impl Declaration {
         self.ensure_conditions(grid, values)?;
 
         let mut operation = Operation::Launch(Launch {
-            kernel: self.instances.for_lane(lane.index),
+            kernel: self.instances.clone(),
+            lane: lane.index,
             settings: SmallVec::new(),
             dimensions: grid.dimensions(),
             global: grid.global(),

@@ -72,8 +72,6 @@ impl std::iter::Sum for Ticket {
     }
 }
 
-/// Every thread writes it, so it shares no cache line with what they only read.
-#[repr(align(128))]
 pub(crate) struct Budget {
     pub(super) limit: Ticket,
     commands: AtomicUsize,

@@ -4,7 +4,7 @@
 //! behind it stands in.
 
 use super::{
-    Caller, Command, Dependency, Ledger, Scheduler, Ticket, catch,
+    Caller, Command, Dependency, Ledger, Ticket, catch,
     command::{Outcome, Place},
     held::Ready,
     timeline::{Checkpoint, Checkpoints, Entries, Entry, Timeline},
@@ -36,8 +36,6 @@ pub(crate) struct Lane {
     pub(crate) name: Arc<str>,
     /// Whether kernels run on it. Otherwise it is a [side lane](super::SideLanes).
     pub(crate) is_compute: bool,
-    /// It has this lane in turn, until it is [closed](Scheduler::close).
-    pub(crate) scheduler: Arc<Scheduler>,
     pub(super) ledger: Arc<Ledger>,
     pub(super) state: Mutex<State>,
     /// Wakes the lane's watcher.
@@ -83,16 +81,9 @@ pub(super) struct Submission<'a> {
 }
 
 impl Lane {
-    pub(super) fn new(
-        index: usize,
-        name: &str,
-        is_compute: bool,
-        queue: Queue,
-        scheduler: Arc<Scheduler>,
-    ) -> Self {
-        let ledger = scheduler.ledger.clone();
+    pub(super) fn new(index: usize, name: &str, is_compute: bool, queue: Queue, ledger: Arc<Ledger>) -> Self {
         let state = Mutex::new(State { queue: Some(queue), ..State::default() });
-        Self { index, name: name.into(), is_compute, scheduler, ledger, state, changed: Condvar::new() }
+        Self { index, name: name.into(), is_compute, ledger, state, changed: Condvar::new() }
     }
 
     pub(crate) fn raw_queue(&self) -> *mut std::ffi::c_void {

@@ -42,7 +42,7 @@ impl SideLanes {
         Arc::new(Self { name, context: context.clone(), lanes: Mutex::default() })
     }
 
-    fn open(&self, scheduler: &Arc<Scheduler>) -> Result<Arc<Lane>> {
+    fn open(&self, scheduler: &Scheduler) -> Result<Arc<Lane>> {
         scheduler.add_lane(
             self.name,
             false,
@@ -55,7 +55,7 @@ impl Scheduler {
     /// Enqueues a command whose dependencies are all in lanes or done. `None` if every lane waits for something that
     /// the command need not wait for. That cannot happen once its dependencies are done.
     pub(super) fn place(
-        self: &Arc<Self>,
+        &self,
         placement: &Placement,
         new: &mut Submission<'_>,
         after: &[Dependency],

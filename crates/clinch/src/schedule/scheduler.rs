@@ -76,14 +76,9 @@ impl Scheduler {
         Arc::new(Self::new(self.ledger.clone(), false, Box::new(|| ())))
     }
 
-    pub(crate) fn add_lane(
-        self: &Arc<Self>,
-        name: &str,
-        is_compute: bool,
-        queue: Queue,
-    ) -> Result<Arc<Lane>> {
+    pub(crate) fn add_lane(&self, name: &str, is_compute: bool, queue: Queue) -> Result<Arc<Lane>> {
         let mut watchers = self.watchers.lock();
-        let lane = Arc::new(Lane::new(watchers.len(), name, is_compute, queue, self.clone()));
+        let lane = Arc::new(Lane::new(watchers.len(), name, is_compute, queue, self.ledger.clone()));
         watchers.push(Arc::new(Watcher::start(lane.clone())?));
         Ok(lane)
     }
