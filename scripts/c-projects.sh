@@ -24,8 +24,17 @@ build() {
 }
 
 # run NAME [OPTION...] runs that build's tests, with more options for CTest.
+only_driver=
 run() {
     name=$1
     shift
-    ctest --test-dir "$scratch/$name" --output-on-failure --no-tests=error --parallel 2 --timeout 900 "$@"
+    ${only_driver:+scripts/with-driver "$only_driver"} \
+        ctest --test-dir "$scratch/$name" --output-on-failure --no-tests=error --parallel 2 --timeout 900 "$@"
 }
+
+# run_on DRIVER NAME does so with one driver of scripts/with-driver, and no other.
+run_on() (
+    unset CLINCH_DEVICE
+    only_driver=$1
+    run "$2"
+)

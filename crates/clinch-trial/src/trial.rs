@@ -44,8 +44,7 @@ pub fn conduct(runner: &Runner, limit: Duration) -> Result<Reply> {
     let may_be_misled = has_junk && low.as_ref().is_some_and(stays_inside);
     if may_be_misled && !saw_reads {
         // Where reads of the margins are not seen, a crash is due to the blocks only if nothing else has changed.
-        let junk = vec![Junk { margins: [LOW_JUNK; 2], inside: Some(HIGH_JUNK) }; blocks.len()];
-        if trial.run_again(&junk)?.is_none() {
+        if trial.run_again(&trial.junk(LOW_JUNK, Some(HIGH_JUNK)))?.is_none() {
             trial.blame_junk();
             return Ok(trial.conclude());
         }
@@ -116,8 +115,13 @@ impl Trial<'_> {
         Reply::Failed { reason, ends: true }
     }
 
+    /// The same junk for every block. With none `inside`, a block keeps the program's own bytes.
+    fn junk(&self, margins: u8, inside: Option<u8>) -> Vec<Junk> {
+        vec![Junk { margins: [margins; 2], inside }; self.runner.launch.blocks.len()]
+    }
+
     fn all(&self, junk: u8) -> Vec<Junk> {
-        vec![Junk { margins: [junk; 2], inside: Some(junk) }; self.runner.launch.blocks.len()]
+        self.junk(junk, Some(junk))
     }
 
     /// High junk everywhere but in these places.
@@ -226,22 +230,16 @@ impl Trial<'_> {
         }));
     }
 
-    /// High junk in the margins, and this inside the blocks, or else the program's own bytes.
-    fn inside(&self, inside: Option<u8>) -> Vec<Junk> {
-        self.all(HIGH_JUNK).into_iter().map(|it| Junk { inside, ..it }).collect()
-    }
-
     /// Keeps the overruns only if the kernel makes them on the program's own bytes too. Junk is blamed if it does not, or
     /// if zeros keep it in bounds: the program's unset bytes may be as wild as junk.
     fn confirm_overruns(&mut self, may_be_misled: bool) -> Result<()> {
         let with_junk = std::mem::take(&mut self.verdict.overruns);
         let is_misled =
-            may_be_misled && stays_inside(&self.run(&self.inside(Some(LOW_JUNK)), Placement::End)?);
+            may_be_misled && stays_inside(&self.run(&self.junk(HIGH_JUNK, Some(LOW_JUNK)), Placement::End)?);
         let mut is_sure = self.broken.is_some();
         for (junk, placement) in [(LOW_JUNK, Placement::Start), (HIGH_JUNK, Placement::End)] {
-            let own: Vec<_> = self.all(junk).into_iter().map(|it| Junk { inside: None, ..it }).collect();
             if self.broken.is_none() {
-                let run = self.run(&own, placement)?;
+                let run = self.run(&self.junk(junk, None), placement)?;
                 self.note_overruns(&run);
                 is_sure |= run.ending != Ending::Completed;
             }
@@ -256,7 +254,7 @@ impl Trial<'_> {
             (0..self.verdict.blocks.len()).filter(|&it| !self.runner.launch.blocks[it].junked.is_empty())
         {
             for junk in [HIGH_JUNK, LOW_JUNK] {
-                let mut only = self.inside(is_misled.then_some(LOW_JUNK));
+                let mut only = self.junk(HIGH_JUNK, is_misled.then_some(LOW_JUNK));
                 only[source].inside = Some(junk);
                 if self.broken.is_none() && self.run(&only, Placement::End)?.overruns().next().is_some() {
                     self.verdict.dependences.push(Dependence { source, misleads: true, results: Vec::new() });

@@ -9,9 +9,10 @@ use clinch_model::handles::Kind;
 use clinch_sys::*;
 
 use super::callbacks::wrapped;
-use super::modes;
+use super::{exports, modes};
 use crate::cl::driver::{Functions, give};
 use crate::cl::{Call, Function, Returned, mode};
+use crate::os::watch::stepping;
 use crate::os::{self, linker};
 use crate::{call, channel, exit, stack};
 
@@ -33,6 +34,7 @@ pub fn start(driver: &Table) -> bool {
             }));
             exit::claim();
             super::wake();
+            stepping::end_at(exports::addresses());
             stack::detect_python();
             if !linker::preloaded() {
                 channel::unchecked(

@@ -18,7 +18,7 @@ mod loader;
 mod modes;
 mod old_extensions;
 
-use crate::os::watch::{stepping, watchpoints};
+use crate::os::watch::watchpoints;
 use crate::os::{self, Hooks, process::at_load};
 use crate::{call, channel, crash, exit, trial};
 
@@ -32,7 +32,6 @@ at_load!(loaded);
 /// The program has begun to use OpenCL.
 fn wake() {
     os::wake(Hooks { by_program: call::by_program, calls: call::total, crashed: crash::report });
-    stepping::end_at(exports::addresses());
     channel::open();
     trial::remember_environment();
 }

@@ -423,11 +423,12 @@ impl Judge {
     /// The call `by` launches or records a kernel with the arguments that it has now.
     #[inline]
     pub(super) fn take_arguments(&mut self, address: usize, by: Origin) -> Option<Reach> {
+        let may_overlap = self.host.calls_may_overlap();
         let kernel = self.kernel(address)?;
-        let overwritten = kernel.overwritten(by.thread);
+        let overwritten = may_overlap.then(|| kernel.overwritten(by.thread));
         kernel.note_launch(by.thread);
         let reach = kernel.reach();
-        if self.host.calls_may_overlap() {
+        if let Some(overwritten) = overwritten {
             self.shared_launch(address, by, &overwritten);
         }
         Some(reach)
