@@ -40,6 +40,8 @@ fn watchpoints_alone_see_a_scalar_where_the_system_has_them() {
     let (run, has_watchpoints) = (case.run(false, &alone), system_has_watchpoints());
     assert_eq!(case.is_reported(&run), has_watchpoints);
     assert_eq!(run.notices.to_string().contains("neither watchpoints nor stepping"), !has_watchpoints);
+    let limited = Case::open("scalar-read-with-few-descriptors.c");
+    assert_eq!(limited.is_reported(&limited.run(false, &alone)), has_watchpoints);
     assert!(Case::open("strings-beside-pending-result.c").run(true, &alone).findings.is_empty());
 }
 
