@@ -18,8 +18,12 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 const PIECE: usize = 64 << 10;
 /// Copying this much takes about as long as waking a thread.
 const BYTES_PER_THREAD: usize = 256 << 10;
-/// How long a helper with no work goes on looking for some.
-const LINGER: Duration = Duration::from_micros(300);
+/// How long a helper with no work goes on looking for some, after a small transfer and after a large one.
+const SHORTEST_LINGER: Duration = Duration::from_micros(300);
+const LONGEST_LINGER: Duration = Duration::from_millis(1);
+/// Between those it grows with the size, because the device still has an upload's last chunks to move when the copying
+/// ends, and the next download's first.
+const BYTES_PER_MICROSECOND_OF_LINGER: usize = 16 << 10;
 
 static SHARED: Mutex<Shared> = Mutex::new(Shared { copies: VecDeque::new(), helpers: 0, wanted: 0 });
 /// The length of [`Shared::copies`], which idle helpers watch without the lock.
@@ -38,6 +42,7 @@ struct Pieces {
     source: HostSpan,
     taken: AtomicUsize,
     copied: AtomicUsize,
+    linger: Duration,
 }
 
 impl Pieces {
@@ -66,8 +71,10 @@ impl Copying {
     /// `whole` is the size of the transfer that this copy is a part of.
     pub(super) fn start(target: HostSpan, source: HostSpan, whole: usize) -> Self {
         assert_eq!(target.len(), source.len());
-        let pieces =
-            Arc::new(Pieces { target, source, taken: AtomicUsize::new(0), copied: AtomicUsize::new(0) });
+        let linger = Duration::from_micros((whole / BYTES_PER_MICROSECOND_OF_LINGER) as u64)
+            .clamp(SHORTEST_LINGER, LONGEST_LINGER);
+        let (taken, copied) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let pieces = Arc::new(Pieces { target, source, taken, copied, linger });
         let wanted = (whole / BYTES_PER_THREAD).saturating_sub(1).min(copy_helpers());
         if wanted > 0 {
             let mut shared = SHARED.lock();
@@ -110,9 +117,9 @@ fn help() {
     // Helpers wake each other, so that the thread which wants the copy pays for only one.
     add_helper();
     add_helper();
-    let mut idle_since = Instant::now();
+    let (mut idle_since, mut linger) = (Instant::now(), SHORTEST_LINGER);
     loop {
-        let is_tired = idle_since.elapsed() > LINGER;
+        let is_tired = idle_since.elapsed() > linger;
         if !is_tired && UNDER_WAY.load(SeqCst) == 0 {
             thread::yield_now();
             continue;
@@ -128,7 +135,7 @@ fn help() {
         drop(shared);
         if let Some(copy) = next {
             copy.take_all();
-            idle_since = Instant::now();
+            (idle_since, linger) = (Instant::now(), copy.linger);
         }
     }
 }
