@@ -301,22 +301,23 @@ impl Lane {
         let first = state.timeline.retired + 1;
         let (entries, mut checkpoints) = state.timeline.retire(number);
         state.begin_retiring(&entries);
-        if !self.ledger.meter.is_profiling() {
-            state.spent.append(&mut checkpoints);
-        }
-        drop(state);
-        for checkpoint in checkpoints {
-            let name = checkpoint.name.as_deref().unwrap_or("marker");
-            match self.ledger.meter.time(
-                name,
-                checkpoint.listed_under.unwrap_or(&self.name),
-                &checkpoint.event,
-            ) {
-                Ok(time) => entries[(checkpoint.number - first) as usize].command.add_device_time(time),
-                Err(error) => drop(self.ledger.fail(error)),
+        if self.ledger.meter.is_profiling() {
+            // Under the lock, or another thread could hand out a later command's result before these times are noted.
+            for checkpoint in &checkpoints {
+                self.time(checkpoint, &entries[(checkpoint.number - first) as usize].command);
             }
         }
+        state.spent.append(&mut checkpoints);
+        drop(state);
         self.complete(entries, &Outcome::Succeeded);
+    }
+
+    fn time(&self, checkpoint: &Checkpoint, command: &Command) {
+        let name = checkpoint.name.as_deref().unwrap_or("marker");
+        match self.ledger.meter.time(name, checkpoint.listed_under.unwrap_or(&self.name), &checkpoint.event) {
+            Ok(time) => command.add_device_time(time),
+            Err(error) => drop(self.ledger.fail(error)),
+        }
     }
 
     fn complete(&self, mut entries: Entries, outcome: &Outcome) {

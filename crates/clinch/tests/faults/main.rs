@@ -13,5 +13,6 @@ mod scenarios;
 mod spy;
 mod strangers;
 mod termination;
+mod timings;
 mod trial;
 mod vendors;

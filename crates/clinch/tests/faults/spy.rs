@@ -6,7 +6,7 @@ use crate::{
 };
 use clinch_sys::*;
 use std::{
-    ptr, slice,
+    mem, ptr, slice,
     sync::{LazyLock, Mutex, MutexGuard},
     thread,
     time::Duration,
@@ -50,6 +50,8 @@ pub struct Spy {
     pub stalls: Vec<usize>,
     /// While this is set, a call that asks for a program's binary does not return.
     pub withholds_binaries: bool,
+    /// The next call that asks for a command's times clears this, and then is slow to return.
+    pub delays_times: bool,
     counted: usize,
 }
 
@@ -152,6 +154,9 @@ unsafe fn intercept(mut call: Call<'_>, forward: Forward<'_>) -> usize {
         while spy().withholds_binaries {
             thread::sleep(Duration::from_millis(1));
         }
+    }
+    if call.name == "clGetEventProfilingInfo" && mem::take(&mut spy().delays_times) {
+        thread::sleep(Duration::from_millis(200));
     }
     if call.name.starts_with("clRelease") {
         // Booked first, because the driver may hand the same address to another thread at once.
