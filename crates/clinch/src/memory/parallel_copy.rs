@@ -14,16 +14,23 @@ use crate::{
 };
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-/// What a thread takes at a time. It is small, so that nobody waits long for another thread's last piece.
-const PIECE: usize = 64 << 10;
 /// Copying this much takes about as long as waking a thread.
 const BYTES_PER_THREAD: usize = 256 << 10;
-/// How long a helper with no work goes on looking for some, after a small transfer and after a large one.
-const SHORTEST_LINGER: Duration = Duration::from_micros(300);
-const LONGEST_LINGER: Duration = Duration::from_millis(1);
-/// Between those it grows with the size, because the device still has an upload's last chunks to move when the copying
-/// ends, and the next download's first.
-const BYTES_PER_MICROSECOND_OF_LINGER: usize = 16 << 10;
+/// A transfer is large if it has more bytes than this.
+const LARGE_TRANSFER: usize = 8 << 20;
+
+#[derive(Clone, Copy)]
+struct Tuning {
+    /// What a thread takes at a time. It is small, so that nobody waits long for another thread's last piece.
+    piece: usize,
+    /// How long a helper with no work goes on looking for some.
+    linger: Duration,
+}
+
+const FOR_SMALL: Tuning = Tuning { piece: 64 << 10, linger: Duration::from_micros(300) };
+/// Larger pieces are copied faster. Between the copies of an upload and those of the next download, the device moves
+/// several large chunks, and the helpers stay for that long.
+const FOR_LARGE: Tuning = Tuning { piece: 128 << 10, linger: Duration::from_millis(1) };
 
 static SHARED: Mutex<Shared> = Mutex::new(Shared { copies: VecDeque::new(), helpers: 0, wanted: 0 });
 /// The length of [`Shared::copies`], which idle helpers watch without the lock.
@@ -42,7 +49,7 @@ struct Pieces {
     source: HostSpan,
     taken: AtomicUsize,
     copied: AtomicUsize,
-    linger: Duration,
+    tuning: Tuning,
 }
 
 impl Pieces {
@@ -53,11 +60,11 @@ impl Pieces {
     /// A thread that comes too late touches neither span.
     fn take_all(&self) {
         loop {
-            let start = self.taken.fetch_add(PIECE, SeqCst);
+            let start = self.taken.fetch_add(self.tuning.piece, SeqCst);
             if start >= self.source.len() {
                 return;
             }
-            let piece = start..self.source.len().min(start + PIECE);
+            let piece = start..self.source.len().min(start + self.tuning.piece);
             self.target.part(piece.clone()).copy_from(self.source.part(piece.clone()));
             self.copied.fetch_add(piece.len(), SeqCst);
         }
@@ -71,10 +78,9 @@ impl Copying {
     /// `whole` is the size of the transfer that this copy is a part of.
     pub(super) fn start(target: HostSpan, source: HostSpan, whole: usize) -> Self {
         assert_eq!(target.len(), source.len());
-        let linger = Duration::from_micros((whole / BYTES_PER_MICROSECOND_OF_LINGER) as u64)
-            .clamp(SHORTEST_LINGER, LONGEST_LINGER);
+        let tuning = if whole > LARGE_TRANSFER { FOR_LARGE } else { FOR_SMALL };
         let (taken, copied) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let pieces = Arc::new(Pieces { target, source, taken, copied, linger });
+        let pieces = Arc::new(Pieces { target, source, taken, copied, tuning });
         let wanted = (whole / BYTES_PER_THREAD).saturating_sub(1).min(copy_helpers());
         if wanted > 0 {
             let mut shared = SHARED.lock();
@@ -117,7 +123,7 @@ fn help() {
     // Helpers wake each other, so that the thread which wants the copy pays for only one.
     add_helper();
     add_helper();
-    let (mut idle_since, mut linger) = (Instant::now(), SHORTEST_LINGER);
+    let (mut idle_since, mut linger) = (Instant::now(), FOR_SMALL.linger);
     loop {
         let is_tired = idle_since.elapsed() > linger;
         if !is_tired && UNDER_WAY.load(SeqCst) == 0 {
@@ -135,7 +141,7 @@ fn help() {
         drop(shared);
         if let Some(copy) = next {
             copy.take_all();
-            (idle_since, linger) = (Instant::now(), copy.linger);
+            (idle_since, linger) = (Instant::now(), copy.tuning.linger);
         }
     }
 }
