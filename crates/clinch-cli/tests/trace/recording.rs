@@ -39,6 +39,13 @@ fn arrows<'a>(run: &'a Run, kind: &str) -> Vec<[&'a str; 2]> {
 }
 
 #[test]
+fn a_driver_that_locks_an_event_during_its_callbacks_does_not_hang() {
+    let run =
+        trace().env("RUSTICL_ENABLE", "llvmpipe").env("CASE_PLATFORM", "rusticl").run(&[app(), "callbacks"]);
+    assert_eq!((run.status, commands(&run).len()), (0, 3), "{}", run.stderr);
+}
+
+#[test]
 fn a_chain_has_its_threads_queues_times_and_arrows() {
     let run = traced("chain");
     assert_eq!(run.stdout, "5\n");

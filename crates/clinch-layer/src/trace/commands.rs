@@ -1,6 +1,7 @@
 //! Logs each command, and gives it an event from which its times can be read.
 
 use std::cmp::Ordering;
+use std::mem;
 use std::ptr::null_mut;
 
 use clinch_model::command::{Command, Target, Work};
@@ -36,13 +37,17 @@ pub unsafe fn enqueue(mut command: Enqueue, send: &mut dyn FnMut(Enqueue) -> Sen
             }
             return;
         }
-        let out_of_order = queues::introduce(queue);
+        let events = queues::introduce(queue);
         let given = wanted.as_ref().copied().unwrap_or(null_mut());
         log::write(&Entry::Enqueued { thread, event: given as usize, mapped: sent.mapped });
         if !given.is_null() && NEXT.clRetainEvent(given) == CL_SUCCESS {
             own = given;
         }
-        pending::add(queue, out_of_order, own, blocking);
+        if events.are_locked_in_callbacks && !own.is_null() {
+            // Asking for its times could deadlock the program, so the command goes without them.
+            NEXT.clReleaseEvent(mem::replace(&mut own, null_mut()));
+        }
+        pending::add(queue, events.out_of_order, own, blocking);
         // A rectangle or an image may have gaps, which must not be read.
         if let (Kind::Upload, Work::Copy { from: Target::Host(source), .. }) = (summary.kind, work)
             && source.len() == source.span().len()

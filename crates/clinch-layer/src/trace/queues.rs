@@ -14,8 +14,16 @@ use crate::{exit, os};
 /// An entry stays until its handle is reused, because events outlive the program's hold on their queue.
 pub type Queues = BTreeMap<usize, Queue>;
 
+/// How the events of a queue are to be treated.
+#[derive(Clone, Copy, Default)]
+pub struct Events {
+    pub out_of_order: bool,
+    /// Whether asking about one blocks while a callback of it runs. The program may hold what that callback waits for.
+    pub are_locked_in_callbacks: bool,
+}
+
 pub struct Queue {
-    out_of_order: bool,
+    events: Events,
     /// If the program did not ask for profiling, the list of properties that it gave.
     hidden: Option<Vec<cl_queue_properties>>,
 }
@@ -28,32 +36,47 @@ pub fn install(table: &mut Table) {
     table.clGetEventProfilingInfo = Some(profiling_info);
 }
 
-/// Logs a queue if it was made unseen, by an extension. Gives whether it runs out of order.
+/// Logs a queue if it was made unseen, by an extension.
 ///
 /// # Safety
 /// `queue` is alive.
-pub unsafe fn introduce(queue: usize) -> bool {
-    let known = lock(&state().queues).get(&queue).map(|known| known.out_of_order);
+pub unsafe fn introduce(queue: usize) -> Events {
+    let known = lock(&state().queues).get(&queue).map(|known| known.events);
     // SAFETY: the queue is alive.
     known.unwrap_or_else(|| unsafe { register(queue, None) })
 }
 
 /// # Safety
 /// `handle` is a live queue.
-unsafe fn register(handle: usize, hidden: Option<Vec<cl_queue_properties>>) -> bool {
+unsafe fn register(handle: usize, hidden: Option<Vec<cl_queue_properties>>) -> Events {
     // The driver is running by now, so this comes before its teardown.
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| exit::first(pending::sweep_all));
     // SAFETY: the queue is alive, and keeps its device alive.
     unsafe {
-        let Some(facts @ QueueFacts { device, .. }) = QueueFacts::of(handle) else { return false };
+        let Some(facts @ QueueFacts { device, .. }) = QueueFacts::of(handle) else {
+            return Events::default();
+        };
         let (out_of_order, name) =
             (facts.is_out_of_order(), log::shortened(query_text!(clGetDeviceInfo(device), CL_DEVICE_NAME)));
         let shares_memory = query!(clGetDeviceInfo(device), CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(CL_TRUE);
         log::write(&Entry::Queue { handle, out_of_order, device, name, shares_memory });
-        lock(&state().queues).insert(handle, Queue { out_of_order, hidden });
-        out_of_order
+        let platform: usize = query!(clGetDeviceInfo(device), CL_DEVICE_PLATFORM).unwrap_or(0);
+        let are_locked_in_callbacks = locks_events_in_callbacks(
+            &query_text!(clGetPlatformInfo(platform), CL_PLATFORM_NAME),
+            &query_text!(clGetDeviceInfo(device), CL_DRIVER_VERSION),
+        );
+        let events = Events { out_of_order, are_locked_in_callbacks };
+        lock(&state().queues).insert(handle, Queue { events, hidden });
+        events
     }
+}
+
+/// Mesa's rusticl did so until 24.0.9 and 24.1.1.
+fn locks_events_in_callbacks(platform: &str, driver_version: &str) -> bool {
+    let version: Vec<u32> =
+        driver_version.split(['.', '-', ' ']).map_while(|part| part.parse().ok()).take(3).collect();
+    platform == "rusticl" && (version[..] < [24, 0, 9][..] || version == [24, 1, 0])
 }
 
 /// Makes a queue with profiling if `flags` lack it and the driver agrees, and else just as the program asked.
@@ -191,5 +214,21 @@ unsafe extern "system" fn profiling_info(
             return CL_PROFILING_INFO_NOT_AVAILABLE;
         }
         NEXT.clGetEventProfilingInfo(event, name, size, value, size_ret)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::locks_events_in_callbacks;
+
+    #[test]
+    fn only_old_versions_of_rusticl_lock_events_in_callbacks() {
+        for old in ["22.3.6", "24.0.5-1ubuntu1", "24.1.0 (git-1234)"] {
+            assert!(locks_events_in_callbacks("rusticl", old), "{old}");
+        }
+        for new in ["24.0.9-0ubuntu0.3", "24.1.1", "25.0.7"] {
+            assert!(!locks_events_in_callbacks("rusticl", new), "{new}");
+        }
+        assert!(!locks_events_in_callbacks("Portable Computing Language", "3.1+debian"));
     }
 }

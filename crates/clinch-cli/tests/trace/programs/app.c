@@ -252,6 +252,33 @@ static void backlog(void) {
     OK(clFinish(queue));
 }
 
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int called_back;
+
+static void CL_CALLBACK launch_in_turn(cl_event event, cl_int status, void *nothing) {
+    atomic_store(&called_back, 1);
+    pthread_mutex_lock(&turn);
+    launch(queue, N, 0, NULL, NULL);
+    pthread_mutex_unlock(&turn);
+    atomic_store(&called_back, 2);
+}
+
+/* While a callback runs, the main thread enqueues and then the callback does. */
+static void callbacks(void) {
+    alarm(60);
+    cl_event gate = clCreateUserEvent(rig.context, &err), done;
+    launch(queue, N, 1, &gate, &done);
+    OK(clSetEventCallback(done, CL_COMPLETE, launch_in_turn, NULL));
+    pthread_mutex_lock(&turn);
+    open_gate(gate);
+    OK(clFlush(queue));
+    do usleep(1000); while (!atomic_load(&called_back));
+    launch(queue, N, 0, NULL, NULL);
+    pthread_mutex_unlock(&turn);
+    while (atomic_load(&called_back) < 2) usleep(1000);
+    OK(clFinish(queue));
+}
+
 static void hang(void) { OK(clWaitForEvents(1, &(cl_event){clCreateUserEvent(rig.context, &err)})); }
 
 int main(int count, char **arguments) {
@@ -263,7 +290,7 @@ int main(int count, char **arguments) {
     ARG(add, 0, data);
     ARG(add, 1, one);
 #define SCENARIO(name) if (!strcmp(arguments[1], #name)) return name(), 0;
-    SCENARIO(sparse) SCENARIO(backlog) SCENARIO(hang)
+    SCENARIO(sparse) SCENARIO(backlog) SCENARIO(callbacks) SCENARIO(hang)
     SCENARIO(chain) SCENARIO(every_kind) SCENARIO(observe) SCENARIO(blocking_frames) SCENARIO(good_frames)
     SCENARIO(relay) SCENARIO(tables) SCENARIO(crash) SCENARIO(crash_in_call) SCENARIO(polls) SCENARIO(forks)
     SCENARIO(race) SCENARIO(late_race) SCENARIO(markup)
