@@ -191,8 +191,8 @@ impl Object {
         self.state.lock().maps.retain(|other| !Arc::ptr_eq(other, mapping));
     }
 
-    pub(crate) fn record_hold(&self, hold: &Arc<Command>) {
-        self.state.lock().history.record_hold(hold);
+    pub(crate) fn record_hold(&self, event: &Arc<Command>, hold: &Arc<Command>) {
+        self.state.lock().history.record_hold(event, hold);
     }
 
     /// Makes a command fail if the last write does, even one that overwrites everything.

@@ -82,7 +82,7 @@ impl<'a> Region<'a> {
     pub(crate) fn hold_until(&self, event: &Arc<Command>) -> Result<()> {
         let after = Dependency { command: event.clone(), needs_result: true };
         let hold = self.object.context.core.submit_after(&[self.untouched()], Some(after), 0, Work::Join)?;
-        self.object.record_hold(&hold);
+        self.object.record_hold(event, &hold);
         Ok(())
     }
 

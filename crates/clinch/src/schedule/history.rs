@@ -4,6 +4,10 @@ use super::{Command, Lane};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
+/// Every write depends on each unfinished hold, so beyond this many, one command stands for them all. That one passes
+/// a failure on until it is done itself, even if the program has been told by then.
+const MOST_HOLDS: usize = 16;
+
 #[derive(Clone)]
 pub(crate) struct Dependency {
     pub(crate) command: Arc<Command>,
@@ -19,8 +23,9 @@ pub(crate) struct History {
     /// More than one only after parts that were written side by side have been joined.
     writes: SmallVec<[Arc<Command>; 1]>,
     reads: SmallVec<[Arc<Command>; 2]>,
-    /// Commands from `hold_until`. Their failure reaches even a command that overwrites everything, until the program
-    /// has been told of it. So the result does not depend on how soon they fail.
+    /// The events that `hold_until` was given. Their failure reaches even a command that overwrites everything, until the
+    /// program has been told of it. So the result does not depend on how soon they fail. They may be of another context,
+    /// but are done before any of `writes` is in a lane.
     holds: Vec<Arc<Command>>,
     /// Reads are pruned when there are this many, which keeps the cost of one constant.
     prune_at: usize,
@@ -77,9 +82,13 @@ impl History {
         }
     }
 
-    /// `hold` is the last write, and so depends on any earlier hold.
-    pub(crate) fn record_hold(&mut self, hold: &Arc<Command>) {
-        self.holds = vec![hold.clone()];
+    /// `hold` is the last write, which depends on `event` and on those of earlier holds.
+    pub(crate) fn record_hold(&mut self, event: &Arc<Command>, hold: &Arc<Command>) {
+        if self.holds.len() < MOST_HOLDS {
+            self.holds.push(event.clone());
+        } else {
+            self.holds = vec![hold.clone()];
+        }
     }
 
     /// A lane runs in order, so of its reads only the latest matters.

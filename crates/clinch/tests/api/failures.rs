@@ -27,6 +27,39 @@ fn a_failed_hold_fails_commands_that_overwrite_everything() -> Result<()> {
 }
 
 #[test]
+fn a_failed_hold_that_the_program_knows_of_does_not_fail_what_is_still_to_come() -> Result<()> {
+    on_both_paths(|rig| {
+        let (mut buffer, [earlier, failing, retry]) =
+            (rig.gpu.buffer(SMALL)?, [(); 3].map(|()| rig.gpu.gate()));
+        buffer.hold_until(&earlier.1)?;
+        buffer.hold_until(&failing.1)?;
+        failing.0.fail("no input");
+        assert_error!(failing.1.wait(), Error::Host { .. }, "no input");
+        buffer.hold_until(&retry.1)?;
+        buffer.fill(6)?;
+        [retry.0, earlier.0].into_iter().for_each(|gate| gate.open());
+        buffer.to_vec().map(|values| assert_all(&values, 6))
+    })
+}
+
+#[test]
+fn the_failure_of_any_of_many_holds_reaches_a_command_that_overwrites_everything() -> Result<()> {
+    let gpu = Context::new()?;
+    for failing in [0, 40, 99] {
+        let (mut buffer, gates) = (gpu.buffer(SMALL)?, [(); 100].map(|()| gpu.gate()));
+        gates
+            .iter()
+            .try_for_each(|(_, opened)| buffer.hold_until(opened).and_then(|()| buffer.fill(1).map(drop)))?;
+        let last = buffer.fill(2)?;
+        for (index, (gate, _)) in gates.into_iter().enumerate() {
+            if index == failing { gate.fail("no input") } else { gate.open() }
+        }
+        assert_error!(last.wait(), Error::DependencyFailed { .. }, "no input");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_fill_with_any_pattern_makes_a_failed_buffer_good() -> Result<()> {
     let gpu = Context::new()?;
     let (mut buffer, (gate, opened)) = (gpu.buffer(100_000)?, gpu.gate());
