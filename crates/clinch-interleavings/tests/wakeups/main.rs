@@ -3,7 +3,8 @@
 mod search;
 
 use clinch_interleavings::{
-    Buffer, Context, ContextBuilder, Error, Grid, HostSource, In, InOut, Kernel, first_done, raw::Loan,
+    Buffer, Context, ContextBuilder, Error, Grid, HostSource, In, InOut, Kernel, Pending, first_done,
+    raw::Loan,
 };
 use search::{search, start_failing};
 use shuttle::{future::block_on, thread};
@@ -130,6 +131,29 @@ fn transfers_that_share_helpers_and_a_link_each_keep_their_bytes() {
             let data = vec![value + 1; (1 << 20) + 1];
             assert!(gpu.upload(data.clone()).unwrap().to_vec().unwrap() == data);
         });
+    });
+}
+
+#[test]
+fn a_command_that_was_held_has_let_go_of_its_memory_once_it_is_done() {
+    fn tight(settings: ContextBuilder) -> ContextBuilder {
+        settings.memory_limit(6000)
+    }
+    fn fill_and_drop(gpu: &Context, wait: impl FnOnce(Pending<()>) -> clinch_interleavings::Result<()>) {
+        let (mut buffer, (gate, opened)) = (gpu.buffer::<u8>(4096).unwrap(), gpu.gate());
+        buffer.hold_until(&opened).unwrap();
+        let filled = buffer.fill(1).unwrap();
+        thread::spawn(|| gate.open());
+        wait(filled).unwrap();
+    }
+    search(tight, |gpu| {
+        fill_and_drop(&gpu, Pending::wait);
+        gpu.buffer::<u8>(5120).unwrap();
+    });
+    search(tight, |gpu| {
+        fill_and_drop(&gpu, |_| gpu.finish());
+        gpu.trim();
+        assert_eq!(gpu.counters().device_bytes, 0);
     });
 }
 

@@ -166,6 +166,7 @@ impl Pool {
                 self.trim_to(0);
                 if Budget::may_wait() {
                     self.wait_for_draining(0);
+                    self.ledger.wait_for_releases();
                 }
                 self.claim(bytes, &create)
             }

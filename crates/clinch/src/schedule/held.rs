@@ -155,13 +155,14 @@ impl Ready {
                 let ticket = completer.id.map_or(Ticket::default(), |(_, ticket)| ticket);
                 let held = Some(&completer.command);
                 let mut new = Submission { operation, payload, ticket, held, is_guest: false };
+                let release = scheduler.ledger.begin_release();
                 match scheduler.place(placement, &mut new, &after) {
                     Ok(None) => {
                         return Held::wait(Plan { completer, work, after, failure: None }, Until::Done, self);
                     }
                     Ok(Some((command, place))) => {
                         command.set_place(place, self);
-                        drop(work);
+                        drop((work, release));
                         completer.leave();
                         // Whoever waits for room has to urge this lane now.
                         return scheduler.ledger.budget.wake_waiters();

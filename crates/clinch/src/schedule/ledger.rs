@@ -7,7 +7,11 @@ use crate::{
     meter::Meter,
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
+        thread,
     },
 };
 use std::sync::Arc;
@@ -44,12 +48,37 @@ pub(crate) struct Ledger {
     pub(super) checked: bool,
     unreported: Mutex<Vec<Arc<Failure>>>,
     lost: OnceLock<Arc<Failure>>,
+    /// The number of [`Release`] values.
+    releases: AtomicUsize,
+}
+
+/// Stands for a thread that is putting a held command in its lane. The command can finish before that thread has dropped
+/// the references to its memory.
+pub(super) struct Release<'a>(&'a Ledger);
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        self.0.releases.fetch_sub(1, SeqCst);
+    }
 }
 
 impl Ledger {
     pub(crate) fn new(budget: Budget, meter: Meter, checked: bool) -> Self {
         let checked = checked || meter.is_profiling();
-        Self { budget, meter, checked, unreported: Mutex::default(), lost: OnceLock::new() }
+        let (unreported, releases) = (Mutex::default(), AtomicUsize::new(0));
+        Self { budget, meter, checked, unreported, lost: OnceLock::new(), releases }
+    }
+
+    pub(super) fn begin_release(&self) -> Release<'_> {
+        self.releases.fetch_add(1, SeqCst);
+        Release(self)
+    }
+
+    /// After this, no command that is known to be done keeps device memory alive.
+    pub(crate) fn wait_for_releases(&self) {
+        while self.releases.load(SeqCst) > 0 && !process::is_forked() {
+            thread::yield_now();
+        }
     }
 
     pub(super) fn fail(&self, error: Error) -> Arc<Failure> {

@@ -195,6 +195,7 @@ impl Scheduler {
             let steps: Vec<_> =
                 self.held.lock().values().map(|held| &held.0).filter(drops).cloned().collect();
             steps.iter().for_each(|step| step.wait());
+            self.ledger.wait_for_releases();
         }
         self.ledger.report()
     }
