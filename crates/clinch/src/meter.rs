@@ -55,7 +55,8 @@ pub struct Counters {
 pub struct Timing {
     /// The kernel's name, or `upload`, `download`, `copy`, `fill`, `map` or `unmap`.
     pub name: String,
-    /// The lane that it ran on. Transfers are listed under `upload` and `download`, whichever lane carried them.
+    /// The lane that it ran on. A transfer is listed under `upload` or `download`, whichever lane carried it, or
+    /// under `staged upload` or `staged download` if a thread carried it out.
     pub lane: String,
     /// When it started, on the device's clock.
     pub start: Duration,

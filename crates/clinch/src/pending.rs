@@ -166,7 +166,8 @@ impl<T> Pending<T> {
     }
 
     /// Whether the command is done, without blocking. Unlike polling an OpenCL event, this is safe to act on: after
-    /// `true`, [`wait`](Self::wait) returns at once.
+    /// `true`, [`wait`](Self::wait) returns at once. It can stay `false` for a moment after a later command's result has
+    /// arrived, while another thread lets go of this one's host memory.
     #[must_use]
     pub fn is_done(&self) -> bool {
         self.command.check()
