@@ -121,7 +121,8 @@ macro_rules! transfers {
 
             /// Holds every later command on this memory back until `event` is done: a [`Gate`](crate::Gate), a host
             /// step, or a command of any context. If that fails, they do too. Once the program has been given that
-            /// error, overwriting all of the buffer or image makes it good again.
+            /// error, overwriting all of the buffer or image makes it good again. If more than 16 holds were unfinished at
+            /// once, that is certain only when they have all ended.
             pub fn hold_until<U>(&mut self, event: &Pending<U>) -> Result<()> {
                 self.side().region.hold_until(event.command())
             }
